@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+MODELS := simulated tcga-blca tcga-brca tcga-coadread tcga-gbmlgg tcga-luad tcga-ucec
+
+.PHONY: run test lint example $(MODELS:%=model-%)
+
+run: .venv/.ready
+	$(BIN)/flowsurv app $(ARGS)
+
+test: .venv/.ready-dev
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.ready-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# make model-NAME rebuilds a shipped model. tcga-coadread also needs TILES=<folder of Kather's tiles>.
+$(MODELS:%=model-%): model-%: .venv/.ready
+	test -d cohorts/$* || $(BIN)/flowsurv data get $* --out cohorts/$* $(if $(TILES),--tiles "$(TILES)")
+	$(BIN)/flowsurv train cohorts/$* --out checkpoints/$* --overwrite
+
+example: .venv/.ready
+	$(BIN)/python -m flowsurv.cohorts.example
+
+.venv/.ready: requirements.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -e .
+	touch $@
+
+.venv/.ready-dev: .venv/.ready
+	$(BIN)/pip install -e '.[dev]'
+	touch $@

@@ -1,0 +1,24 @@
+"""Cancer survival from a whole-slide image and a gene profile, with either one missing. For research only."""
+
+from importlib import import_module
+from typing import Any
+
+# Imported on first use, so that `flowsurv --help` does not wait for torch.
+_HOMES = {
+    "FlowSurvError": "errors",
+    "Model": "api",
+    "Prediction": "predict",
+    "Recipe": "slides.recipe",
+    "Settings": "training.settings",
+    "embed": "slides.embed",
+    "get_cohort": "cohorts.build",
+    "load": "api",
+    "train": "training.train",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'flowsurv' has no attribute '{name}'")
+    return getattr(import_module(f"flowsurv.{_HOMES[name]}"), name)
