@@ -1,0 +1,1 @@
+"""Cohort folders, and the recipes that build the public and simulated ones."""

@@ -1,0 +1,15 @@
+"""What a cohort is and where it came from: `cohort.json`, which is copied to the card of a model trained on it."""
+
+from pydantic import BaseModel, ConfigDict
+
+
+class CohortFacts(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    title: str
+    simulated: bool = False
+    tumour_tiles_only: bool = False
+    """The bags hold only tumour, so a whole slide needs a region."""
+    sources: list[str] = []
+    terms: str = ""
+    notes: list[str] = []

@@ -1,0 +1,1 @@
+"""Gene profiles: read, name, group, scale."""
