@@ -1,0 +1,1 @@
+"""Attention, flows, the hazard head and the losses: torch only, no files."""

@@ -1,0 +1,78 @@
+"""Patients' raw inputs, summarised once and then served in padded batches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from flowsurv.model.fold import Encoded, FoldModel
+from flowsurv.model.summaries import Summaries
+
+_TILES_A_BATCH = 8192
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Raw values. A patient who lacks a modality has an empty bag, or a row of NaN."""
+
+    bags: Sequence[Tensor]
+    genes: Tensor
+    clinical: Tensor
+
+    def __len__(self) -> int:
+        return len(self.bags)
+
+    def __getitem__(self, rows: Tensor) -> "Inputs":
+        return Inputs([self.bags[row] for row in rows.tolist()], self.genes[rows], self.clinical[rows])
+
+    @property
+    def has(self) -> Tensor:
+        slide = torch.tensor([len(bag) > 0 for bag in self.bags])
+        return torch.stack([slide, self.genes.isfinite().any(1), self.clinical.isfinite().any(1)], 1)
+
+
+class Summarised:
+    """The linear stage's output for a set of patients. The tiles of all lie end to end."""
+
+    @torch.no_grad()
+    def __init__(self, model: FoldModel, inputs: Inputs) -> None:
+        device = model.device
+        self.has = inputs.has.to(device)
+        self.counts = torch.tensor([len(bag) for bag in inputs.bags], device=device)
+        self.starts = self.counts.cumsum(0) - self.counts
+        padding = torch.zeros(1, model.sizes.tile_components, device=device)
+        self.tiles = torch.cat([*(model.tile_summary(bag.to(device)) for bag in inputs.bags if len(bag)), padding])
+        self.tile_scores = model.tile_summary.score(self.tiles)
+        self.genes = model.gene_summary(model.gene_scaler(inputs.genes.to(device)))
+        self.clinical = model.clinical_summary(inputs.clinical.to(device))
+
+    def batch(self, rows: Tensor, most_tiles: int | None = None) -> Summaries:
+        """These patients; of a bag larger than `most_tiles`, a random sample spread evenly through it."""
+        counts = self.counts[rows, None]
+        longest = max(1, int(counts.max()))
+        place = torch.arange(min(longest, most_tiles or longest), device=counts.device).expand(len(rows), -1)
+        mask = place < counts
+        if place.shape[1] < longest:
+            spread = ((place + torch.rand(place.shape, device=counts.device)) * counts / place.shape[1]).long()
+            place = spread.minimum(counts - 1).where(counts > place.shape[1], place)
+        index = (self.starts[rows, None] + place).where(mask, -1)
+        return Summaries(
+            self.tiles[index],
+            self.tile_scores[:, index],
+            mask,
+            self.genes[:, rows],
+            self.clinical[:, rows],
+            self.has[rows],
+        )
+
+    @torch.no_grad()
+    def encode(self, model: FoldModel) -> Encoded:
+        """Every patient, with every tile. Bags of like size go together, so that little is padding."""
+        order = self.counts.argsort(descending=True, stable=True)
+        tokens, start = [], 0
+        while start < len(order):
+            size = max(1, _TILES_A_BATCH // max(16, int(self.counts[order[start]])))
+            tokens.append(model.network.encode(self.batch(order[start : start + size]))[0])
+            start += size
+        return Encoded(torch.cat(tokens, 1)[:, order.argsort()], self.clinical, self.has)

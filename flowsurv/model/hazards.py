@@ -1,0 +1,34 @@
+"""Discrete-time hazards: their likelihood (Eq. 1–4) and their curve."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+
+def exposure(edges: Tensor, time: Tensor) -> Tensor:
+    """The share of each bin that lies before each time: [times, bins] for `edges` [bins + 1] from 0."""
+    return ((time[:, None] - edges[:-1]) / edges.diff()).clamp(0, 1)
+
+
+def survival_loss(logits: Tensor, edges: Tensor, time: Tensor, event: Tensor) -> Tensor:
+    """Negative log-likelihood [..., patients] of hazard logits [..., patients, bins].
+
+    A death in bin y has likelihood S(y−1)·h(y). A censored patient survived the share of their last bin that was
+    seen. Follow-up past the last edge counts as censored there.
+    """
+    lived = exposure(edges, time)
+    bins = torch.arange(len(edges) - 1, device=edges.device)
+    died = event[:, None] & (torch.bucketize(time, edges[1:])[:, None] == bins)
+    return -torch.where(died, logsigmoid(logits), lived * logsigmoid(-logits)).sum(-1)
+
+
+def survival_curve(logits: Tensor, edges: Tensor, times: Tensor) -> Tensor:
+    """S(t) [..., times] from logits [..., bins] (Eq. 2), with a constant hazard inside each bin."""
+    return (logsigmoid(-logits) @ exposure(edges, times).T).exp()
+
+
+def possible_classes(cuts: Tensor, time: Tensor, event: Tensor) -> Tensor:
+    """[patients, classes]: the interval between `cuts` in which a patient died, or each one still open to them."""
+    reached = torch.bucketize(time, cuts)[:, None]
+    classes = torch.arange(len(cuts) + 1, device=cuts.device)
+    return torch.where(event[:, None], classes == reached, classes >= reached)
