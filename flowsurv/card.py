@@ -1,0 +1,42 @@
+"""`card.json`: what a model is, how well it does, and what it takes."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from flowsurv.cohorts.facts import CohortFacts
+from flowsurv.evaluation.concordance import Estimate
+from flowsurv.model.config import Architecture
+from flowsurv.model.layout import Layout
+from flowsurv.slides.recipe import Recipe
+
+FORMAT_VERSION = 1
+INTENDED_USE = "For research, not for patient care."
+
+
+class Score(BaseModel):
+    """On held-out patients. The C-index is the mean over folds; None where it is not estimable."""
+
+    patients: int
+    deaths: int
+    c_index: Estimate | None
+
+
+class Card(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    cohort: CohortFacts
+    intended_use: str = INTENDED_USE
+    made_by: str
+    seed: int
+    patients: int
+    deaths: int
+    scores: dict[str, Score]
+    scores_by_type: dict[str, dict[str, Score]]
+    recipe: Recipe | None
+    gene_scaling: str = "RNA as normal scores of training ranks; every feature standardised"
+    bins: dict[int, list[float]]
+    """Each fold's bin edges in months. The last is where its follow-up runs out."""
+    sizes: Architecture
+    training: dict[str, Any]
+    layout: Layout

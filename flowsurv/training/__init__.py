@@ -1,0 +1,1 @@
+"""Fitting one fold, and cross-validating a cohort."""

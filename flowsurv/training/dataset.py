@@ -1,0 +1,50 @@
+"""A cohort as tensors, one row a patient."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from flowsurv.cohorts.cohort import Cohort
+from flowsurv.model.batches import Inputs
+from flowsurv.model.layout import Layout
+
+
+@dataclass(frozen=True)
+class Dataset:
+    layout: Layout
+    patients: pd.DataFrame
+    inputs: Inputs
+
+    @classmethod
+    def of(cls, cohort: Cohort, layout: Layout | None = None) -> "Dataset":
+        """With `layout`, the cohort as that model takes it; otherwise with all that the cohort has."""
+        layout = layout or Layout(
+            tile_features=next((bag.shape[1] for bag in cohort.bags.values()), 0),
+            genes=list(cohort.genes.columns),
+            groups=cohort.groups,
+            clinical=[name for name in cohort.clinical if cohort.clinical[name].nunique() > 1],
+        )
+        ids, no_bag = cohort.patients.index, np.empty((0, layout.tile_features), dtype=np.float32)
+        bags = [
+            torch.from_numpy(cohort.bags.get(case_id, no_bag) if layout.tile_features else no_bag) for case_id in ids
+        ]
+        genes, clinical = (
+            torch.tensor(table.reindex(index=ids, columns=columns).to_numpy(np.float32))
+            for table, columns in ((cohort.genes, layout.genes), (cohort.clinical, layout.clinical))
+        )
+        return cls(layout, cohort.patients, Inputs(bags, genes, clinical))
+
+    def __getitem__(self, chosen: np.ndarray) -> "Dataset":
+        """The patients where `chosen` is true."""
+        return replace(self, patients=self.patients[chosen], inputs=self.inputs[torch.tensor(np.flatnonzero(chosen))])
+
+    @property
+    def time(self) -> Tensor:
+        return torch.tensor(self.patients["time"].to_numpy(np.float32))
+
+    @property
+    def event(self) -> Tensor:
+        return torch.tensor(self.patients["event"].to_numpy(bool))

@@ -1,0 +1,29 @@
+"""The one training configuration that serves every cohort."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from flowsurv.model.config import Architecture
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    sizes: Architecture = Architecture()
+
+    gene_penalty: float = Field(default=0.8, gt=0)
+    slide_penalty: float = Field(default=3.0, gt=0)
+    clinical_penalty: float = Field(default=5.0, gt=0)
+    kind_variance: dict[str, float] = {"rnaseq": 1.0, "mut": 0.5, "cnv": 0.03}
+    """The prior variance of a standardised feature's coefficient, relative to RNA's."""
+
+    steps: int = Field(default=60, ge=0)
+    batch: int = Field(default=32, ge=1)
+    tiles_a_step: int = Field(default=64, ge=1)
+    learning_rate: float = Field(default=1e-3, gt=0)
+    attention_rate: float = Field(default=1e-3, gt=0)
+    flow_rate: float = Field(default=1e-3, gt=0)
+    loss_weights: dict[str, float] = {"survival": 1.0, "likelihood": 0.1, "reconstruction": 0.5, "alignment": 0.05}
+
+    slope_sd: float = Field(default=0.5, gt=0)
+    gain_sd: float = Field(default=0.15, gt=0)
+    """Calibration's prior: how far an input set's gains may move together, and each by itself."""
