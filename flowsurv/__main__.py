@@ -1,0 +1,5 @@
+"""`python -m flowsurv`."""
+
+from flowsurv.cli.main import main
+
+main()

@@ -1,0 +1,72 @@
+"""The Python API. The command line calls the same functions."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from flowsurv.checkpoint import Checkpoint, load_checkpoint
+from flowsurv.errors import FlowSurvError
+from flowsurv.explain import Explanation, explain
+from flowsurv.intake.case import Case, make_case, pick_sample
+from flowsurv.intake.genes import read_genes
+from flowsurv.intake.slides import read_slides
+from flowsurv.predict import Prediction, Predictor
+from flowsurv.progress import Progress, silent
+
+PathLike = str | Path
+_CASES_A_BATCH = 64
+
+
+class Model:
+    """A checkpoint, ready to predict."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self.checkpoint = checkpoint
+        self.card, self.heldout = checkpoint.card, checkpoint.heldout
+
+    def read(
+        self,
+        slide: PathLike | Sequence[PathLike] = (),
+        genes: PathLike | None = None,
+        clinical: Mapping[str, object] | None = None,
+        *,
+        case_id: str | None = None,
+        mpp: float | None = None,
+        region: PathLike | None = None,
+        encoder: str | None = None,
+        progress: Progress = silent,
+    ) -> list[Case]:
+        """Read and encode the inputs: one case a gene sample, or a single case when there is a slide or a fact.
+
+        Of several gene samples, that case takes the one named by `case_id` or by the slide's file.
+        """
+        paths = [Path(path) for path in ([slide] if isinstance(slide, str | Path) else slide)]
+        if region and not paths:
+            raise FlowSurvError("A region needs a slide.")
+        samples = read_genes(self.checkpoint, Path(genes)) if genes else []
+        slides = None
+        if paths:
+            slides = read_slides(self.checkpoint, paths, mpp, Path(region) if region else None, encoder, progress)
+        if len(samples) > 1 and (slides or clinical or case_id):
+            chosen = pick_sample(samples, [case_id] if case_id else slides.names if slides else [])
+            if chosen is None:
+                raise FlowSurvError(
+                    f"The gene file has {len(samples)} samples ({samples[0].sample}, {samples[1].sample}, …). "
+                    "Name this patient's with --case."
+                )
+            samples = [chosen]
+        if not samples:
+            return [make_case(self.checkpoint, slides, None, clinical, case_id)]
+        return [make_case(self.checkpoint, slides, sample, clinical, case_id) for sample in samples]
+
+    def predict(self, cases: Sequence[Case], inputs: str | None = None) -> list[Prediction]:
+        """One prediction a case, from all that the cases have, or from `inputs` (such as `slide`) alone."""
+        batches = (cases[start : start + _CASES_A_BATCH] for start in range(0, len(cases), _CASES_A_BATCH))
+        return [p for batch in batches for p in Predictor(self.checkpoint, batch).predict(inputs or cases[0].inputs)]
+
+    def explain(self, case: Case, inputs: str | None = None) -> Explanation:
+        return explain(self.checkpoint, case, inputs or case.inputs)
+
+
+def load(checkpoint: PathLike) -> Model:
+    """A shipped model by name, or a checkpoint folder."""
+    return Model(load_checkpoint(checkpoint))

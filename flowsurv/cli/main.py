@@ -1,0 +1,31 @@
+"""The `flowsurv` command."""
+
+import sys
+import warnings
+
+import typer
+
+from flowsurv.cli import app, data, embed, predict, train
+from flowsurv.cli.console import note
+from flowsurv.errors import FlowSurvError
+
+cli = typer.Typer(
+    help="Cancer survival from a slide and a gene profile, with either one missing. For research, not patient care.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (app.app, predict.predict, embed.embed, train.train):
+    cli.command()(command)
+cli.add_typer(data.commands, name="data")
+
+
+def main() -> None:
+    warnings.showwarning = lambda message, *_: note(f"Warning: {message}")
+    try:
+        cli(prog_name="flowsurv")
+    except FlowSurvError as error:
+        sys.exit(str(error))
+    except OSError as error:
+        sys.exit(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")

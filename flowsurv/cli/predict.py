@@ -1,0 +1,64 @@
+"""`flowsurv predict`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from flowsurv.atomic import check_free
+from flowsurv.cli.console import progress_bars
+from flowsurv.cli.options import AsJson, CheckpointName, Encoder
+
+if TYPE_CHECKING:
+    from flowsurv.card import Card
+    from flowsurv.predict import Prediction
+
+
+def predict(
+    checkpoint: CheckpointName,
+    slide: Annotated[
+        list[Path] | None, typer.Option(help="A slide, a folder of tiles or a bag. Repeat for more.")
+    ] = None,
+    genes: Annotated[Path | None, typer.Option(metavar="FILE", help="A table of one or more samples.")] = None,
+    case: Annotated[str | None, typer.Option(metavar="ID", help="The patient's id; picks their gene sample.")] = None,
+    mpp: Annotated[float | None, typer.Option(help="Microns per pixel, if the slide lacks it or has it wrong.")] = None,
+    region: Annotated[Path | None, typer.Option(metavar="GEOJSON", help="Use only the tiles in this region.")] = None,
+    encoder: Encoder = None,
+    age: Annotated[str | None, typer.Option(metavar="N", help="Years at diagnosis.")] = None,
+    sex: Annotated[str | None, typer.Option(metavar="S", help="female or male.")] = None,
+    stage: Annotated[str | None, typer.Option(metavar="S", help="I to IV.")] = None,
+    grade: Annotated[str | None, typer.Option(metavar="G", help="1 to 4, low or high.")] = None,
+    json: AsJson = False,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write the results to this new folder.")] = None,
+) -> None:
+    """Predict survival from a slide, genes, clinical facts or any mix of them."""
+    if out:
+        check_free(out)
+    from flowsurv.api import load
+    from flowsurv.exports import as_json, write_results
+
+    model = load(checkpoint)
+    facts = {name: value for name, value in {"age": age, "sex": sex, "stage": stage, "grade": grade}.items() if value}
+    with progress_bars() as progress:
+        cases = model.read(
+            slide or (), genes, facts, case_id=case, mpp=mpp, region=region, encoder=encoder, progress=progress
+        )
+    predictions = model.predict(cases)
+    if out:
+        write_results(out, predictions, cases[0].slide, model.explain(cases[0]) if slide else None)
+    print(as_json(predictions) if json else _report(model.card, predictions))
+
+
+def _report(card: "Card", predictions: "list[Prediction]") -> str:
+    lines = []
+    for p in predictions:
+        years = ", ".join(f"{year} y {value:.0%}" for year in (1, 3, 5) if (value := p.at(12 * year)) is not None)
+        median = f"not reached by {p.times[-1]:.0f}" if p.median is None else f"{p.median:.0f}"
+        lines += [
+            f"{p.case_id}, from {p.inputs}" + (f" ({p.recovered} recovered)" if p.recovered else ""),
+            f"  Risk {p.risk:+.3f}, percentile {p.percentile:.0f} of the training cohort",
+            f"  Survival: {years or 'follow-up is under a year'}; median {median} months",
+            *(f"  Note: {warning}" for warning in p.warnings),
+        ]
+    score = card.scores[predictions[0].inputs].c_index or "not estimable"
+    return "\n".join([*lines, f"{card.cohort.title}: held-out C-index {score} on these inputs. {card.intended_use}"])

@@ -1,0 +1,29 @@
+"""`flowsurv train`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flowsurv.cli.console import note, progress_bars
+from flowsurv.cli.options import CohortFolder, Encoder, Seed
+
+
+def train(
+    cohort: CohortFolder,
+    out: Annotated[Path, typer.Option(metavar="CHECKPOINT", help="The folder to make.")],
+    seed: Seed = 0,
+    encoder: Encoder = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the model in that folder.")] = False,
+) -> None:
+    """Train one model a fold, and score each on the patients that it never saw."""
+    from flowsurv.training import train as training
+
+    with progress_bars() as progress:
+        card = training.train(
+            cohort, out, seed=seed, encoder=encoder, overwrite=overwrite, progress=progress, note=note
+        )
+    print(f"Held-out C-index{' on simulated data' if card.cohort.simulated else ''}, mean over folds (95% interval):")
+    for inputs, score in card.scores.items():
+        print(f"  {inputs:<22}{score.c_index or 'not estimable'}, {score.patients} patients")
+    print(f"The model is in {out}.")

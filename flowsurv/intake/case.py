@@ -1,0 +1,93 @@
+"""A case: one patient's inputs, and whether the model already knows that patient."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+
+from flowsurv.checkpoint import Checkpoint
+from flowsurv.cohorts.clinical import parse_fact
+from flowsurv.errors import FlowSurvError
+from flowsurv.identifiers import Roster, barcode
+from flowsurv.input_sets import MODALITIES, members_of, set_name
+from flowsurv.intake.genes import GeneInput
+from flowsurv.intake.slides import SlideInput
+from flowsurv.model.batches import Inputs
+from flowsurv.model.layout import Layout
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    case_id: str
+    slide: SlideInput | None = None
+    genes: GeneInput | None = None
+    clinical: dict[str, float] = field(default_factory=dict)
+    fold: int | None = None
+    """For one of the model's own patients, the fold whose model never saw them."""
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def inputs(self) -> str:
+        given = (self.slide, self.genes, self.clinical)
+        return set_name([name for name, part in zip(MODALITIES, given, strict=True) if part])
+
+    def warnings(self, inputs: str) -> list[str]:
+        parts = {"slide": self.slide, "genes": self.genes}
+        return [
+            *self.notes,
+            *(line for name in members_of(inputs) if (part := parts.get(name)) for line in part.warnings),
+        ]
+
+
+def make_case(
+    model: Checkpoint,
+    slide: SlideInput | None = None,
+    genes: GeneInput | None = None,
+    clinical: Mapping[str, object] | None = None,
+    case_id: str | None = None,
+) -> Case:
+    facts = {name: parse_fact(name, value) for name, value in (clinical or {}).items()}
+    facts = {name: value for name, value in facts.items() if np.isfinite(value)}
+    notes = [f"This model does not use {name}." for name in facts if name not in model.card.layout.clinical]
+    facts = {name: value for name, value in facts.items() if name in model.card.layout.clinical}
+    if not (slide or genes or facts):
+        raise FlowSurvError(" ".join([*notes, "Give a slide, genes or both to predict from."]))
+    if model.card.cohort.simulated:
+        notes.append("This model was trained on simulated data: its result says nothing about a real patient.")
+
+    names = [*([case_id] if case_id else []), *([genes.sample] if genes else []), *(slide.names if slide else [])]
+    patients = sorted({patient for name in names if (patient := model.roster.find(name) or barcode(name))})
+    if len(patients) > 1:
+        raise FlowSurvError(
+            f"These inputs are named after different patients ({', '.join(patients)}). Give one patient's."
+        )
+    fold = None
+    if patients and patients[0] in model.patients.index:
+        fold = int(model.patients.at[patients[0], "fold"])
+        notes.append(
+            f"{patients[0]} is in the training cohort, so only the model that never saw them (fold {fold}) is used."
+        )
+    name = case_id or (genes.sample if genes else next(iter([*patients, *names]), "case"))
+    return Case(name, slide, genes, facts, fold, notes)
+
+
+def pick_sample(samples: Sequence[GeneInput], names: Sequence[str]) -> GeneInput | None:
+    """The one sample that any of these names is named after, or that is named after one of them."""
+    if exact := [genes for genes in samples if genes.sample in names]:
+        return exact[0]
+    theirs, ours = Roster(names), Roster(genes.sample for genes in samples)
+    named = {ours.find(name) for name in names}
+    found = [genes for genes in samples if genes.sample in named or theirs.find(genes.sample)]
+    return found[0] if len(found) == 1 else None
+
+
+def as_inputs(cases: Sequence[Case], layout: Layout) -> Inputs:
+    no_bag, no_genes = np.empty((0, layout.tile_features), np.float32), np.full(len(layout.genes), np.nan, np.float32)
+    return Inputs(
+        [torch.from_numpy(case.slide.features if case.slide else no_bag) for case in cases],
+        torch.from_numpy(np.stack([case.genes.values if case.genes else no_genes for case in cases])),
+        torch.tensor(
+            [[case.clinical.get(name, np.nan) for name in layout.clinical] for case in cases], dtype=torch.float32
+        ),
+    )
