@@ -1,0 +1,5 @@
+"""One patient's prediction."""
+
+from flowsurv.dashboard.case_page import show
+
+show()
