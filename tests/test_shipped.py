@@ -1,0 +1,121 @@
+"""The shipped models do what the manual says."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from lifelines.utils import concordance_index
+from PIL import Image
+from scipy.stats import spearmanr
+from sklearn.metrics import roc_auc_score
+
+import flowsurv
+from flowsurv.checkpoint import shipped_names
+from flowsurv.cohorts.cohort import load_cohort
+from flowsurv.cohorts.histology import write_pyramid
+from flowsurv.model.batches import Summarised
+from flowsurv.paths import CHECKPOINTS
+from flowsurv.slides.region import region_mask
+from flowsurv.training.crossval import score
+from flowsurv.training.dataset import Dataset
+
+
+def mean_c_index(rows):
+    return np.mean([concordance_index(part["time"], -part["risk"], part["event"]) for _, part in rows.groupby("fold")])
+
+
+def test_the_checkpoints_stay_under_30_mb():
+    assert sum(path.stat().st_size for path in CHECKPOINTS.rglob("*")) < 30e6
+
+
+@pytest.mark.parametrize("name", shipped_names())
+def test_a_cards_scores_follow_from_its_held_out_rows(name):
+    model = flowsurv.load(name)
+    for inputs, rows in model.heldout.groupby("inputs"):
+        assert model.card.scores[inputs].c_index.value == pytest.approx(mean_c_index(rows), abs=1e-4)
+    assert model.card.cohort.simulated or "Non-commercial" in model.card.cohort.terms
+
+
+def test_the_lung_model_reaches_mcats_score_from_its_weights(tcga):
+    model, cohort = flowsurv.load("tcga-luad"), tcga("tcga-luad")
+    data = Dataset.of(load_cohort(cohort), model.card.layout)
+
+    rows = pd.concat(
+        score(network, data[data.patients["fold"].to_numpy() == fold], fold)
+        for fold, network in model.checkpoint.folds.items()
+    )
+    stored = rows.merge(model.heldout, on=["case_id", "inputs"], suffixes=("", "_stored"), validate="1:1")
+    np.testing.assert_allclose(stored["risk"], stored["risk_stored"], atol=1e-3)
+    assert mean_c_index(rows[rows["inputs"] == "slide+genes"]) >= 0.62
+
+
+def test_a_colorectal_patients_tiles_and_genes_give_their_held_out_risk(command, data, encoder, tcga, tmp_path):
+    patient = "TCGA-4N-A93T"
+    for tile in (data / "crc-tiles").glob(f"*{patient}*"):
+        shutil.copyfile(tile, tmp_path / tile.name)
+    done = command(
+        "predict", "tcga-coadread", "--slide", tmp_path, "--genes", tcga("tcga-coadread") / "genes.csv", "--json"
+    )
+    (printed,) = json.loads(done.stdout)
+    row = flowsurv.load("tcga-coadread").heldout.set_index(["case_id", "inputs"]).loc[patient, "slide+genes"]
+    assert (printed["case_id"], printed["inputs"], printed["fold"]) == (patient, "slide+genes", row["fold"])
+    assert printed["risk"] == pytest.approx(row["risk"], abs=0.02)
+
+
+def restained(rgb):
+    stains = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]])
+    return 256 * np.exp(np.log((rgb + 1) / 256) @ np.linalg.inv(stains) * [0.85, 1.2, 1] @ stains) - 1
+
+
+@pytest.mark.parametrize(
+    "shift", [restained, lambda rgb: rgb * [1, 0.9, 0.95], lambda rgb: 255 * (rgb / 255) ** [0.9, 1, 1.1]]
+)
+def test_a_colour_shifted_slide_gets_nearly_the_same_risk(data, encoder, tmp_path, shift):
+    tiles = np.stack([Image.open(path) for path in sorted((data / "crc-tiles").glob("*TCGA-4N-A93T*"))], dtype=float)
+    mosaic = np.vstack([np.hstack(row) for row in np.split(tiles, 4)])
+    model, percentiles = flowsurv.load("tcga-coadread"), []
+    for name, pixels in {"original": mosaic, "shifted": shift(mosaic)}.items():
+        write_pyramid(
+            Image.fromarray(pixels.clip(0, 255).round().astype(np.uint8)), tmp_path / f"{name}.tiff", 256 / 224
+        )
+        percentiles.append(model.predict(model.read(tmp_path / f"{name}.tiff"))[0].percentile)
+    assert abs(percentiles[0] - percentiles[1]) <= 5
+
+
+@pytest.fixture(scope="module")
+def unseen(encoder, tmp_path_factory):
+    """Simulated patients from a seed that no model was trained or tuned on."""
+    folder = tmp_path_factory.mktemp("unseen") / "cohort"
+    flowsurv.get_cohort("simulated", folder, patients=30, seed=2)
+    return folder
+
+
+def test_attention_finds_the_planted_regions(unseen):
+    model, areas = flowsurv.load("simulated"), []
+    for path in sorted((unseen / "bags").iterdir()):
+        (case,) = model.read(path)
+        bag, region = case.slide.bags[0], region_mask(unseen / "truth" / f"{path.stem}.geojson", (1792, 2304), 1)
+        planted = [region[y : y + bag.side, x : x + bag.side].mean() >= 0.5 for x, y in bag.coords]
+        areas.append(roc_auc_score(planted, model.explain(case).tiles["attention"]))
+    assert np.mean(areas) >= 0.9
+
+
+def test_recovered_tokens_beat_mean_filling(unseen):
+    model = flowsurv.load("simulated")
+    inputs = Dataset.of(load_cohort(unseen), model.card.layout).inputs
+    for network in model.checkpoint.folds.values():
+        encoded = Summarised(network, inputs).encode(network)
+        real = encoded[encoded.having("slide+genes")].tokens
+        # These patients' own mean, which is closer to them than any training mean.
+        fills = torch.stack([network.network.recover(real), real.mean(1, keepdim=True).expand_as(real)])
+        recovered, mean = (fills - real).square().mean((1, 2, 4, 5))
+        assert (recovered < mean).all()
+
+
+def test_predicted_risk_follows_the_planted_risk(unseen):
+    model, truth = flowsurv.load("simulated"), pd.read_csv(unseen / "truth" / "factors.csv", index_col=0)
+    risks = pd.Series({p.case_id: p.risk for p in model.predict(model.read(genes=unseen / "genes.csv"))})
+    assert spearmanr(risks, truth.loc[risks.index, "risk"]).statistic > 0.7
