@@ -45,18 +45,21 @@ def explain(model: Checkpoint, case: Case, inputs: str) -> Explanation:
     table["percentile"] = 100 * (table["attention"].rank() - 0.5) / max(1, len(table))
     if "genes" not in used:
         return Explanation(table, pd.Series(dtype=float), pd.Series(dtype=float))
+    if len(layout.groups) == 1:  # Each fold divided the genes in its own way, so only their total can be averaged.
+        groups = groups.sum(keepdims=True)
     return Explanation(table, pd.Series(groups, index=list(layout.groups)), pd.Series(genes, index=layout.genes))
 
 
 @torch.enable_grad()
 def _explain_fold(model: FoldModel, raw: Inputs, inputs: str) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    batch = Summarised(model, raw).batch(torch.tensor([0]))
+    data = Summarised(model, raw)
+    batch = data.batch(torch.tensor([0]))
     tiles = batch.tiles.requires_grad_()
-    scaled = model.gene_scaler(raw.genes.to(model.device)).requires_grad_()
+    scaled = model.scale_genes(raw.genes)[0].requires_grad_()
     groups = model.gene_summary(scaled)
     batch = replace(batch, tile_scores=model.tile_summary.score(tiles[0])[:, None], genes=groups)
     tokens, attention = model.network.encode(batch)
-    encoded = Encoded(tokens, batch.clinical, batch.has)
+    encoded = Encoded(tokens, batch.clinical, batch.has, data.gene_sd)
     by_tile, by_group, by_gene = torch.autograd.grad(model.risk(encoded, inputs).mean(), (tiles, groups, scaled))
     with torch.no_grad():
         take = model.network.fuse(model.completed(encoded, inputs)).take

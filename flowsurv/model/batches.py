@@ -2,21 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from flowsurv.model.fold import Encoded, FoldModel
 from flowsurv.model.summaries import Summaries
+from flowsurv.model.unknowns import evenly
 
 _TILES_A_BATCH = 8192
+
+
+class Tiles(Protocol):
+    """A patient's features [tiles, width]: a tensor, or something that reads one from disk when asked."""
+
+    def __len__(self) -> int: ...
+
+    def to(self, device: torch.device, /) -> Tensor: ...
 
 
 @dataclass(frozen=True)
 class Inputs:
     """Raw values. A patient who lacks a modality has an empty bag, or a row of NaN."""
 
-    bags: Sequence[Tensor]
+    bags: Sequence[Tiles]
     genes: Tensor
     clinical: Tensor
 
@@ -32,31 +42,42 @@ class Inputs:
         return torch.stack([slide, self.genes.isfinite().any(1), self.clinical.isfinite().any(1)], 1)
 
 
+def padded_rows(counts: Tensor, rows: Tensor, most_tiles: int | None) -> tuple[Tensor, Tensor]:
+    """For bags that lie end to end: the positions [patients, tiles] of these patients' tiles, and which are real.
+
+    Padding points at the last position. A bag larger than `most_tiles` gives a random sample spread evenly through it.
+    """
+    starts, counts = (counts.cumsum(0) - counts)[rows, None], counts[rows, None]
+    longest = max(1, int(counts.max()))
+    place = torch.arange(min(longest, most_tiles or longest), device=counts.device).expand(len(rows), -1)
+    mask = place < counts
+    if place.shape[1] < longest:
+        spread = ((place + torch.rand(place.shape, device=counts.device)) * counts / place.shape[1]).long()
+        place = spread.minimum(counts - 1).where(counts > place.shape[1], place)
+    return (starts + place).where(mask, -1), mask
+
+
 class Summarised:
     """The linear stage's output for a set of patients. The tiles of all lie end to end."""
 
     @torch.no_grad()
-    def __init__(self, model: FoldModel, inputs: Inputs) -> None:
+    def __init__(self, model: FoldModel, inputs: Inputs, most_tiles: int | None = None) -> None:
         device = model.device
         self.has = inputs.has.to(device)
-        self.counts = torch.tensor([len(bag) for bag in inputs.bags], device=device)
-        self.starts = self.counts.cumsum(0) - self.counts
         padding = torch.zeros(1, model.sizes.tile_components, device=device)
-        self.tiles = torch.cat([*(model.tile_summary(bag.to(device)) for bag in inputs.bags if len(bag)), padding])
+        bags = [
+            model.tile_summary(evenly(bag.to(device), most_tiles or len(bag))) if len(bag) else padding[:0]
+            for bag in inputs.bags
+        ]
+        self.counts = torch.tensor([len(bag) for bag in bags], device=device)
+        self.tiles = torch.cat([*bags, padding])
         self.tile_scores = model.tile_summary.score(self.tiles)
-        self.genes = model.gene_summary(model.gene_scaler(inputs.genes.to(device)))
+        scaled, self.gene_sd = model.scale_genes(inputs.genes)
+        self.genes = model.gene_summary(scaled)
         self.clinical = model.clinical_summary(inputs.clinical.to(device))
 
     def batch(self, rows: Tensor, most_tiles: int | None = None) -> Summaries:
-        """These patients; of a bag larger than `most_tiles`, a random sample spread evenly through it."""
-        counts = self.counts[rows, None]
-        longest = max(1, int(counts.max()))
-        place = torch.arange(min(longest, most_tiles or longest), device=counts.device).expand(len(rows), -1)
-        mask = place < counts
-        if place.shape[1] < longest:
-            spread = ((place + torch.rand(place.shape, device=counts.device)) * counts / place.shape[1]).long()
-            place = spread.minimum(counts - 1).where(counts > place.shape[1], place)
-        index = (self.starts[rows, None] + place).where(mask, -1)
+        index, mask = padded_rows(self.counts, rows, most_tiles)
         return Summaries(
             self.tiles[index],
             self.tile_scores[:, index],
@@ -75,4 +96,4 @@ class Summarised:
             size = max(1, _TILES_A_BATCH // max(16, int(self.counts[order[start]])))
             tokens.append(model.network.encode(self.batch(order[start : start + size]))[0])
             start += size
-        return Encoded(torch.cat(tokens, 1)[:, order.argsort()], self.clinical, self.has)
+        return Encoded(torch.cat(tokens, 1)[:, order.argsort()], self.clinical, self.has, self.gene_sd)

@@ -12,6 +12,7 @@ from flowsurv.model.config import Architecture
 from flowsurv.model.network import Network
 from flowsurv.model.readout import SETS, Readout
 from flowsurv.model.summaries import ClinicalSummary, GeneSummary, TileSummary
+from flowsurv.model.unknowns import GeneImputer, TileNovelty, evenly
 
 DRAWS = 16
 """For each member."""
@@ -25,9 +26,13 @@ class Encoded:
     tokens: Tensor
     clinical: Tensor
     has: Tensor
+    gene_sd: Tensor
+    """[members, patients]: how far the genes that are unknown could move the gene score"""
 
     def __getitem__(self, patients: Tensor) -> "Encoded":
-        return Encoded(self.tokens[:, patients], self.clinical[:, patients], self.has[patients])
+        return Encoded(
+            self.tokens[:, patients], self.clinical[:, patients], self.has[patients], self.gene_sd[:, patients]
+        )
 
     def having(self, inputs: str) -> Tensor:
         """Which patients have all of these inputs."""
@@ -45,10 +50,12 @@ class FoldModel(nn.Module):
         super().__init__()
         self.sizes = sizes
         self.paired = bool(tile_features and genes)
-        self.token_count = len(groups) or _TOKENS_WITHOUT_GENES
         self.tile_summary = TileSummary(sizes.members, tile_features, sizes.tile_components)
+        self.tile_novelty = TileNovelty(tile_features, sizes.tile_components)
         self.gene_scaler = GeneScaler(genes)
-        self.gene_summary = GeneSummary(sizes.members, len(genes), groups or [[]] * self.token_count, sizes.width)
+        self.gene_summary = GeneSummary(sizes.members, len(genes), groups or [[]] * _TOKENS_WITHOUT_GENES, sizes.width)
+        self.gene_imputer = GeneImputer(len(genes))
+        self.token_count = len(self.gene_summary.sizes)
         self.clinical_summary = ClinicalSummary(sizes.members, facts)
         self.network = Network(sizes, self.token_count)
         self.readout = Readout(sizes.members, sizes.bins)
@@ -56,6 +63,16 @@ class FoldModel(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.readout.edges.device
+
+    def unfamiliar(self, features: Tensor) -> Tensor:
+        """For one bag [tiles, features]. Above 1, it is unlike the training slides."""
+        sample = evenly(features).to(self.device)
+        return self.tile_novelty(sample, self.tile_summary(sample))
+
+    def scale_genes(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        """Standardised genes with the unknown ones inferred, and `Encoded.gene_sd`."""
+        values = values.to(self.device)
+        return self.gene_imputer(self.gene_scaler(values), values.isfinite(), self.gene_summary.coefficients)
 
     def completed(self, encoded: Encoded, inputs: str) -> Tensor:
         """Tokens from `inputs` alone, with the other modality recovered."""
@@ -76,10 +93,13 @@ class FoldModel(nn.Module):
         return absent[0] if self.paired and len(absent) == 1 else None
 
     def shifts(self, encoded: Encoded, inputs: str) -> Tensor:
-        """Seeded draws of how far the missing modality would move the risk: [members, patients, draws]."""
+        """Seeded draws of how far what is unknown would move the risk: [members, patients, draws]."""
+        normal = torch.special.ndtri((torch.arange(DRAWS, device=self.device) + 0.5) / DRAWS)
+        gain = self.readout.gains[SETS.index(inputs), 1] * ("genes" in inputs)
+        unmeasured = gain * encoded.gene_sd[..., None] * normal
         if (missing := self.missing(inputs)) is None:
-            return torch.zeros_like(encoded.clinical)[..., None]
+            return unmeasured
         drawn = self.network.draw(self.completed(encoded, inputs), MODALITIES.index(missing), DRAWS)
         parts = self.network.fuse(drawn.flatten(1, 2)).parts.unflatten(1, (-1, DRAWS))
         risk = parts @ self.readout.gains[SETS.index(set_name([*members_of(inputs), missing])), :2]
-        return (risk - risk.mean(-1, keepdim=True)) * self.readout.spread[SETS.index(inputs)]
+        return unmeasured + (risk - risk.mean(-1, keepdim=True)) * self.readout.spread[SETS.index(inputs)]

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+_LEARNED_GROUPS = 6
+
 
 @dataclass(frozen=True)
 class Summaries:
@@ -50,25 +52,30 @@ class TileSummary(nn.Module):
 
 
 class GeneSummary(nn.Module):
+    """Given one group of many genes, it divides them into groups that training chooses."""
+
     columns: Tensor
+    sizes: Tensor
     shares: Tensor
     basis: Tensor
     coefficients: Tensor
 
     def __init__(self, members: int, features: int, groups: Sequence[Sequence[int]], width: int) -> None:
         super().__init__()
-        self.sizes = [len(group) for group in groups]
+        self.learns_groups = len(groups) == 1 and features >= 8 * _LEARNED_GROUPS
+        sizes = [len(group) for group in groups] + [0] * (_LEARNED_GROUPS - 1) * self.learns_groups
         columns = torch.tensor([column for group in groups for column in group], dtype=torch.long)
-        self.register_buffer("columns", columns, persistent=False)
+        self.register_buffer("columns", columns, persistent=self.learns_groups)
+        self.register_buffer("sizes", torch.tensor(sizes), persistent=self.learns_groups)
         self.register_buffer("shares", 1 / columns.bincount()[columns], persistent=False)
         self.register_buffer("basis", torch.zeros(len(columns), width - 1))
         self.register_buffer("coefficients", torch.zeros(members, features))
 
     def forward(self, scaled: Tensor) -> Tensor:
         """[patients, features] to [members, patients, groups, width]. A gene's score is split among its groups."""
-        members = len(self.coefficients)
+        members, sizes = len(self.coefficients), self.sizes.tolist()
         maps = torch.cat([(self.coefficients[:, self.columns] * self.shares).T, self.basis], 1)
-        parts = zip(scaled[:, self.columns].split(self.sizes, 1), maps.split(self.sizes), strict=True)
+        parts = zip(scaled[:, self.columns].split(sizes, 1), maps.split(sizes), strict=True)
         out = torch.stack([values @ matrix for values, matrix in parts], 1)
         return torch.cat(
             [out[..., :members].permute(2, 0, 1)[..., None], out[..., members:].expand(members, -1, -1, -1)], -1

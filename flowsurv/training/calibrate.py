@@ -15,6 +15,7 @@ from flowsurv.training.start import MIN_PAIRS
 from flowsurv.training.timeline import fit_baseline
 
 _BAND_SDS = NormalDist().inv_cdf(0.5 + BAND / 2)
+_PATIENTS_FOR_BANDS = 300
 _LEAST_GAIN = 0.05
 """As a share of the starting gain. A modality with no signal fades out, and is never turned upside down."""
 
@@ -51,10 +52,17 @@ def calibrate(model: FoldModel, encoded: Encoded, outcomes: Outcomes, left_out_b
         readout.baseline[SETS.index(name)] = fit_baseline(readout.edges, outcomes.time, outcomes.event, risk)
         readout.reference[SETS.index(name)] = risk[usable].quantile(torch.linspace(0, 1, LEVELS).to(risk))
 
-        if (missing := model.missing(name)) is not None:
-            full = set_name([*members_of(name), missing])
-            rows = everyone[encoded.having(full)][:200]
-            if len(rows) >= MIN_PAIRS:
-                shifts = model.shifts(encoded[rows], name)[left_out_by[rows], torch.arange(len(rows))]
-                needed = (risks[full] - risks[name])[rows].abs() / (_BAND_SDS * shifts.std(-1)).clamp(min=1e-6)
-                readout.spread[SETS.index(name)] = needed.quantile(BAND)
+
+@torch.no_grad()
+def calibrate_bands(model: FoldModel, encoded: Encoded, left_out_by: Tensor) -> None:
+    """Scale the flow's draws so that the band holds the risk from complete inputs for the stated share of patients."""
+    for name in SETS:
+        if (missing := model.missing(name)) is None:
+            continue
+        full = set_name([*members_of(name), missing])
+        rows = encoded.having(full).nonzero()[:_PATIENTS_FOR_BANDS, 0]
+        if len(rows) >= MIN_PAIRS:
+            chosen, unseen = encoded[rows], (left_out_by[rows], torch.arange(len(rows)))
+            moved = (model.risk(chosen, full) - model.risk(chosen, name))[unseen].abs()
+            reach = _BAND_SDS * model.shifts(chosen, name)[unseen].std(-1)
+            model.readout.spread[SETS.index(name)] = (moved / reach.clamp(min=1e-6)).quantile(BAND)

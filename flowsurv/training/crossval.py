@@ -1,11 +1,13 @@
 """Cross-validation: each fold's model is fitted without that fold, and then scores it once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import torch
 
+from flowsurv.cohorts.clinical import FACTS
 from flowsurv.cohorts.folds import FOLDS, deal_folds
 from flowsurv.errors import FlowSurvError
 from flowsurv.input_sets import MODALITIES, input_sets, members_of
@@ -16,7 +18,8 @@ from flowsurv.training.dataset import Dataset
 MIN_DEATHS = 5
 MIN_PATIENTS = 10
 MAX_FOLDS = 20
-YEARS = (1, 3, 5)
+YEARS = {"survival_1y": 12, "survival_3y": 36, "survival_5y": 60}
+_PATIENTS_AT_ONCE = 100
 
 
 def splits(data: Dataset, seed: int) -> Iterator[tuple[int, Dataset, Dataset]]:
@@ -37,6 +40,7 @@ def splits(data: Dataset, seed: int) -> Iterator[tuple[int, Dataset, Dataset]]:
                     f"Without fold {fold}, {count} patients have the {modality} input. At least {MIN_PATIENTS} are "
                     "needed: add patients, or leave that input out of the cohort."
                 )
+    data = replace(data, patients=data.patients.assign(fold=folds))
     return ((fold, data[folds != fold], data[folds == fold]) for fold in numbers)
 
 
@@ -59,19 +63,25 @@ def outcome_rows(data: Dataset, fold: int, observed: str) -> pd.DataFrame:
 
 
 @torch.no_grad()
-def score(model: FoldModel, data: Dataset, fold: int) -> pd.DataFrame:
-    """One fold's held-out rows."""
-    encoded = Summarised(model, data.inputs).encode(model)
-    months = 12.0 * torch.tensor(YEARS, device=model.device)
-    tables = []
-    for name in input_sets(data.layout.modalities):
-        risk = model.risk(encoded, name)
-        rows = outcome_rows(data, fold, name)
-        rows["risk"] = risk.mean(0).cpu().double().numpy().round(5)
-        rows["percentile"] = model.readout.percentile(risk.mean(0), name).cpu().double().numpy().round(2)
-        survival = (
-            model.readout.survival(risk, name, months).mean(0).where(months <= model.readout.edges[-1], torch.nan)
-        )
-        rows[[f"survival_{year}y" for year in YEARS]] = survival.cpu().double().numpy().round(3)
-        tables.append(rows[encoded.having(name).cpu().numpy()])
-    return as_available(pd.concat(tables), data.layout.modalities)
+def score(model: FoldModel, data: Dataset, fold: int, months: Mapping[str, float] = YEARS) -> pd.DataFrame:
+    """One fold's held-out rows. `months` names the survival columns, which are empty past the fold's follow-up."""
+    times = torch.tensor(list(months.values()), dtype=torch.float32, device=model.device)
+    position, tables = np.arange(len(data.patients)), []
+    for start in position[::_PATIENTS_AT_ONCE]:
+        part = data[(position >= start) & (position < start + _PATIENTS_AT_ONCE)]
+        encoded = Summarised(model, part.inputs).encode(model)
+        for name in input_sets(data.layout.modalities):
+            risk = model.risk(encoded, name)
+            survival = (
+                model.readout.survival(risk, name, times).mean(0).where(times <= model.readout.edges[-1], torch.nan)
+            )
+            rows = outcome_rows(part, fold, name).assign(
+                risk=_rounded(risk.mean(0), 5), percentile=_rounded(model.readout.percentile(risk.mean(0), name), 2)
+            )
+            rows = rows.join(pd.DataFrame(_rounded(survival, 3), columns=list(months)))
+            tables.append(rows[encoded.having(name).cpu().numpy()])
+    return as_available(pd.concat(tables), data.layout.modalities).join(data.patients.filter(FACTS), on="case_id")
+
+
+def _rounded(values: torch.Tensor, digits: int) -> np.ndarray:
+    return values.cpu().double().numpy().round(digits)

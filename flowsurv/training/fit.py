@@ -1,7 +1,7 @@
 """Fit one fold's model. It is given the training patients and nothing else."""
 
-from collections import defaultdict
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -9,17 +9,29 @@ from torch import Tensor, nn
 from flowsurv.cohorts.folds import deal_folds
 from flowsurv.hardware import best_device
 from flowsurv.model.batches import Summarised
-from flowsurv.model.fold import FoldModel
+from flowsurv.model.fold import Encoded, FoldModel
 from flowsurv.model.hazards import possible_classes
 from flowsurv.model.losses import Outcomes, losses
-from flowsurv.model.network import Network
 from flowsurv.progress import Progress, silent
-from flowsurv.training.calibrate import calibrate
+from flowsurv.training.calibrate import calibrate, calibrate_bands
 from flowsurv.training.dataset import Dataset
 from flowsurv.training.optimise import optimise, seeded
 from flowsurv.training.settings import Settings
 from flowsurv.training.start import fit_recovery, fit_summaries, prevalidate
 from flowsurv.training.timeline import bin_edges, fit_baseline
+
+_TILES_KEPT = 2048
+"""For each training patient, so that memory does not grow with the slides. Prediction uses every tile."""
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A model with its training patients as it saw them, and the member that left each one out."""
+
+    model: FoldModel
+    encoded: Encoded
+    outcomes: Outcomes
+    left_out_by: Tensor
 
 
 def fit_fold(
@@ -27,6 +39,14 @@ def fit_fold(
 ) -> FoldModel:
     total = settings.steps + 1
     progress(task, 0, total)
+    fit = fit_risks(train, settings, seed, lambda step: progress(task, step, total))
+    calibrate_bands(fit.model, fit.encoded, fit.left_out_by)
+    progress(task, total, total)
+    return fit.model
+
+
+def fit_risks(train: Dataset, settings: Settings, seed: int, report: Callable[[int], None] = lambda step: None) -> Fit:
+    """All of a model but the width of its bands."""
     device, sizes = best_device(), settings.sizes
     time, event = train.time.to(device), train.event.to(device)
     cuts = time[event].quantile(torch.linspace(0, 1, sizes.classes + 1, device=device))[1:-1]
@@ -38,8 +58,7 @@ def fit_fold(
         model = train.layout.new_model(sizes).to(device)
         edges = model.readout.edges = bin_edges(time, event, sizes.bins)
         changes = fit_summaries(model, train.inputs, outcomes, learns, train.layout.genes, settings)
-        _round_to_half(model.gene_summary.basis, model.gene_summary.coefficients)
-        data = Summarised(model, train.inputs)
+        data = Summarised(model, train.inputs, _TILES_KEPT)
         prevalidate(model, data, changes)
         paired = learns & data.has[:, :2].all(1)
         fit_recovery(model, data.encode(model).tokens, paired, decode=settings.loss_weights["reconstruction"] > 0)
@@ -51,30 +70,14 @@ def fit_fold(
             total = torch.stack([settings.loss_weights[name] * term for name, term in terms.items()]).sum(0)
             return (total * learns[:, rows]).mean(1).sum()
 
-        groups = [*_parameter_groups(model.network, settings), {"params": [baseline], "lr": settings.learning_rate}]
-        optimise(groups, loss, len(time), settings.steps, settings.batch, lambda step: progress(task, step, total))
+        parameters = [*model.network.parameters(), baseline]
+        optimise(parameters, loss, len(time), settings, report)
 
     model.requires_grad_(False)
     fit_recovery(model, data.encode(model).tokens, paired, decode=settings.loss_weights["reconstruction"] > 0)
-    _round_to_half(*model.parameters())
-    calibrate(model, data.encode(model), outcomes, left_out_by, settings)
-    progress(task, total, total)
-    return model
-
-
-def _parameter_groups(network: Network, settings: Settings) -> list[dict[str, Any]]:
-    by_rate = defaultdict(list)
-    for name, parameter in network.named_parameters():
-        rate = settings.learning_rate
-        if name.startswith(("slide.pool.", "slide.embed.")):
-            rate = settings.attention_rate
-        elif name.startswith(("recovery.flows.", "recovery.classes.", "recovery.densities.")):
-            rate = settings.flow_rate
-        by_rate[rate].append(parameter)
-    return [{"params": parameters, "lr": rate} for rate, parameters in by_rate.items()]
-
-
-def _round_to_half(*tensors: Tensor) -> None:
-    """Round before anything is scored, so that the half-size stored model is exactly the one that was scored."""
-    for tensor in tensors:
-        tensor.copy_(tensor.half())
+    # Rounded before anything is scored, so that the half-size stored model is exactly the one that was scored.
+    for parameter in model.parameters():
+        parameter.copy_(parameter.half())
+    encoded = data.encode(model)
+    calibrate(model, encoded, outcomes, left_out_by, settings)
+    return Fit(model, encoded, outcomes, left_out_by)

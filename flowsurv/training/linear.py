@@ -1,9 +1,25 @@
 """Closed-form fits: principal components, ridge Cox and reduced-rank regression."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 
 _NEWTON_STEPS = 25
+_MOST_AXES = 1024
+
+
+@dataclass(frozen=True)
+class Teacher:
+    """Scores [fits, patients] to imitate: a Cox fit is shrunk towards their ridge regression instead of zero."""
+
+    scores: Tensor
+    penalty: float
+
+
+def row_length(x: Tensor) -> Tensor:
+    """The root mean square length of the rows, kept away from zero."""
+    return x.square().sum(1).mean().sqrt().clamp(min=1e-3)
 
 
 def principal_axes(x: Tensor, count: int) -> Tensor:
@@ -55,17 +71,27 @@ def cox(
     return beta, (-leverage * residual / (1 - leverage * expected).clamp(min=0.1))[order.argsort()]
 
 
-def ridge_cox(x: Tensor, time: Tensor, event: Tensor, penalty: float, rows: Tensor) -> tuple[Tensor, Tensor]:
+def ridge_cox(
+    x: Tensor, time: Tensor, event: Tensor, penalty: float, rows: Tensor, teacher: Teacher | None = None
+) -> tuple[Tensor, Tensor]:
     """One ridge Cox fit on each of `rows` [fits, patients]: coefficients [fits, columns] and `cox`'s changes.
 
-    Wide data is first rotated onto its principal axes, which leaves the fit as it is.
+    Wide data is first rotated onto its principal axes. Up to `_MOST_AXES` patients, that leaves the fit as it is.
     """
-    axes = principal_axes(x, min(len(x), 1024)) if x.shape[1] > min(len(x), 1024) else None
+    rank = min(len(x), _MOST_AXES)
+    axes = principal_axes(x, rank) if x.shape[1] > rank else None
     z = x if axes is None else x @ axes
-    precision = penalty * torch.eye(z.shape[1], device=x.device)
+    eye = torch.eye(z.shape[1], device=x.device)
     coefficients, changes = z.new_zeros(len(rows), z.shape[1]), z.new_zeros(rows.shape)
     for fit, chosen in enumerate(rows):
-        coefficients[fit], changes[fit, chosen] = cox(z[chosen], time[chosen], event[chosen], precision)
+        own, prior = z[chosen], None
+        if teacher is not None:
+            target = teacher.scores[fit, chosen] - teacher.scores[fit, chosen].mean()
+            solved = torch.cholesky_solve(own.T, torch.linalg.cholesky(own.T @ own + teacher.penalty * eye))
+            prior, leverage = solved @ target, (own * solved.T).sum(1)
+            changes[fit, chosen] = (own @ prior - target) * leverage / (1 - leverage)
+        coefficients[fit], change = cox(own, time[chosen], event[chosen], penalty * eye, prior)
+        changes[fit, chosen] += change
     return coefficients if axes is None else coefficients @ axes.T, changes
 
 

@@ -1,11 +1,12 @@
 """The one gradient-descent loop."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import torch
 from torch import Tensor
+
+from flowsurv.training.settings import Descent
 
 
 @contextmanager
@@ -17,15 +18,15 @@ def seeded(seed: int) -> Iterator[None]:
 
 
 def optimise(
-    groups: Sequence[dict[str, Any]],
+    parameters: Iterable[Tensor],
     loss: Callable[[Tensor], Tensor],
     patients: int,
-    steps: int,
-    batch: int,
+    descent: Descent,
     report: Callable[[int], None] = lambda step: None,
 ) -> None:
-    """AdamW on `loss(rows)` for a fixed number of steps, the rates falling to zero. No step is picked by a score."""
-    optimiser = torch.optim.AdamW(groups, weight_decay=0, fused=True)
+    """AdamW on `loss(rows)` for a fixed number of steps, the rate falling to zero. No step is picked by a score."""
+    steps, batch = descent.steps, descent.batch
+    optimiser = torch.optim.AdamW(parameters, descent.learning_rate, weight_decay=descent.weight_decay, fused=True)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, max(1, steps))
     queue = torch.empty(0, dtype=torch.long)
     for step in range(1, steps + 1):

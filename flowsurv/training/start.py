@@ -5,16 +5,17 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from flowsurv.genes.names import split_feature
 from flowsurv.model.batches import Inputs, Summarised
 from flowsurv.model.fold import FoldModel
 from flowsurv.model.losses import JITTER, Outcomes
 from flowsurv.model.recovery import GENES, SLIDE
-from flowsurv.training.linear import principal_axes, regression, ridge_cox
+from flowsurv.training.linear import Teacher, principal_axes, regression, ridge_cox, row_length
 from flowsurv.training.settings import Settings
+from flowsurv.training.start_genes import fit_genes
+from flowsurv.training.start_slide import fit_tiles
 
 MIN_PAIRS = 8
-_TILES_FOR_AXES = 20_000
+_CLINICAL = 2
 
 
 @torch.no_grad()
@@ -23,51 +24,54 @@ def fit_summaries(
 ) -> Tensor:
     """Fit the linear stage; member m sees the outcomes where `learns[m]`.
 
+    Deaths are few, but every patient has an age and a stage. So the clinical score teaches the slide and gene scores
+    where to start; they do not need it at prediction.
+
     Returns [2, members, patients]: how each slide and gene score would change had its patient been left out.
     """
     has = inputs.has.to(model.device)
     changes = torch.zeros(2, *learns.shape, device=model.device)
+    time, event = outcomes.time, outcomes.event
 
-    def ridge(x: Tensor, modality: int, penalty: float) -> tuple[Tensor, Tensor]:
-        rows = has[:, modality]
-        return ridge_cox(x, outcomes.time[rows], outcomes.event[rows], penalty, learns[:, rows])
-
-    if has[:, SLIDE].any():
-        means = _fit_tile_axes(model, [bag for bag in inputs.bags if len(bag)])
-        size = _size(means)
-        coefficients, changes[SLIDE][:, has[:, SLIDE]] = ridge(means / size, SLIDE, settings.slide_penalty)
-        model.tile_summary.coefficients = coefficients / size
-
-    if has[:, GENES].any():
-        values = inputs.genes.to(model.device)[has[:, GENES]]
-        model.gene_scaler.fit(values)
-        scaled = model.gene_scaler(values)
-        weight = torch.tensor([settings.kind_variance[split_feature(name)[1]] for name in features]).sqrt().to(scaled)
-        weight /= _size(scaled * weight)
-        coefficients, changes[GENES][:, has[:, GENES]] = ridge(scaled * weight, GENES, settings.gene_penalty)
-        summary = model.gene_summary
-        summary.coefficients = coefficients * weight
-        summary.basis = torch.cat(
-            [_group_axes(scaled[:, g], weight[g], summary.basis.shape[1]) for g in summary.columns.split(summary.sizes)]
-        )
-
-    if has[:, 2].any():
-        values = inputs.clinical.to(model.device)[has[:, 2]]
-        model.clinical_summary.mean = values.nanmean(0).nan_to_num()
-        centred = (values - model.clinical_summary.mean).nan_to_num()
+    facts, rows = inputs.clinical.to(model.device), has[:, _CLINICAL]
+    if rows.any():
+        model.clinical_summary.mean = facts.nanmean(0).nan_to_num()
+        centred = (facts[rows] - model.clinical_summary.mean).nan_to_num()
         sd = centred.square().mean(0).sqrt()
         gain = torch.where(sd > 1e-4, 1 / sd, 0)
-        model.clinical_summary.coefficients = ridge(centred * gain, 2, settings.clinical_penalty)[0] * gain
+        fitted, _ = ridge_cox(centred * gain, time[rows], event[rows], settings.clinical_penalty, learns[:, rows])
+        model.clinical_summary.coefficients = fitted * gain
+    lesson = settings.teacher_weight * model.clinical_summary(facts)
+
+    def ridge(x: Tensor, modality: int, penalty: float, teacher_penalty: float) -> Tensor:
+        rows = has[:, modality]
+        teacher = Teacher(lesson[:, rows], teacher_penalty) if lesson.any() else None
+        fitted, changes[modality][:, rows] = ridge_cox(x, time[rows], event[rows], penalty, learns[:, rows], teacher)
+        return fitted
+
+    if has[:, SLIDE].any():
+        means = fit_tiles(model, [bag for bag in inputs.bags if len(bag)])
+        size = row_length(means)
+        model.tile_summary.coefficients = ridge(means / size, SLIDE, *settings.slide_penalties) / size
+
+    if has[:, GENES].any():
+        scaled, weight = fit_genes(
+            model, inputs.genes.to(model.device)[has[:, GENES]], features, settings.kind_variance
+        )
+        coefficients = (ridge(scaled * weight, GENES, *settings.gene_penalties) * weight).half().float()
+        model.gene_summary.coefficients = coefficients
+        unseen = coefficients @ scaled.T + changes[GENES][:, has[:, GENES]]
+        model.gene_imputer.inflation = unseen.std() / model.gene_imputer.prior_sd(coefficients).clamp(min=1e-6)
     return changes
 
 
 def prevalidate(model: FoldModel, data: Summarised, changes: Tensor) -> None:
     """Give the network each patient's scores as if they were new. In-sample scores would teach it to overtrust them."""
     data.tile_scores[:, :-1] += changes[SLIDE].repeat_interleave(data.counts, dim=1)
-    sizes = torch.tensor(model.gene_summary.sizes, device=model.device)
+    sizes = model.gene_summary.sizes
     data.genes[..., 0] += changes[GENES][..., None] * sizes / sizes.sum().clamp(min=1)
-    model.network.slide.unit = _size(data.tile_scores.reshape(-1, 1))
-    model.network.genes.unit = _size(data.genes[..., :1].reshape(-1, 1))
+    model.network.slide.unit = row_length(data.tile_scores.reshape(-1, 1))
+    model.network.genes.unit = row_length(data.genes[..., :1].reshape(-1, 1))
 
 
 @torch.no_grad()
@@ -91,31 +95,3 @@ def fit_recovery(model: FoldModel, tokens: Tensor, rows: Tensor, decode: bool) -
             axes = principal_axes(error, density.factor.shape[-1])
             density.factor[member, 0] = axes * (error @ axes).square().mean(0).sqrt()
             density.log_sd[member, 0] = ((error - error @ axes @ axes.T).square().mean(0) + JITTER**2).log() / 2
-
-
-def _size(x: Tensor) -> Tensor:
-    """The root mean square length of the rows."""
-    return x.square().sum(1).mean().sqrt().clamp(min=1e-3)
-
-
-def _fit_tile_axes(model: FoldModel, bags: Sequence[Tensor]) -> Tensor:
-    """Principal axes of the standardised tiles, each patient counting equally. Returns the bags' mean components."""
-    each = max(1, _TILES_FOR_AXES // len(bags))
-    samples = [bag[:: -(-len(bag) // each)] for bag in bags]
-    weight = torch.cat([torch.full((len(sample), 1), 1 / len(sample) / len(bags)) for sample in samples]).to(
-        model.device
-    )
-    means = torch.stack([bag.mean(0) for bag in bags]).to(model.device)
-    tiles = (torch.cat(samples).to(model.device) - means.mean(0)) * weight.sqrt()
-    sd = tiles.norm(dim=0)
-    gain = 1 / (sd + 0.1 * sd.mean()).clamp(min=1e-12)
-    basis = gain[:, None] * principal_axes(tiles * gain, model.sizes.tile_components)
-    model.tile_summary.basis = basis * basis.shape[1] ** 0.5 / (tiles @ basis).norm().clamp(min=1e-12)
-    model.tile_summary.offset = means.mean(0) @ model.tile_summary.basis
-    return model.tile_summary(means)
-
-
-def _group_axes(scaled: Tensor, weight: Tensor, count: int) -> Tensor:
-    """One group's principal axes, scaled so that its components have a mean variance of 1."""
-    axes = weight[:, None] * principal_axes(scaled * weight, count)
-    return axes * count**0.5 / _size(scaled @ axes)
