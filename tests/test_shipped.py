@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from flowsurv.cohorts.cohort import load_cohort
 from flowsurv.cohorts.histology import write_pyramid
 from flowsurv.model.batches import Summarised
 from flowsurv.paths import CHECKPOINTS
+from flowsurv.slides.bags import Bag
 from flowsurv.slides.region import region_mask
 from flowsurv.training.crossval import score
 from flowsurv.training.dataset import Dataset
@@ -119,3 +121,32 @@ def test_predicted_risk_follows_the_planted_risk(unseen):
     model, truth = flowsurv.load("simulated"), pd.read_csv(unseen / "truth" / "factors.csv", index_col=0)
     risks = pd.Series({p.case_id: p.risk for p in model.predict(model.read(genes=unseen / "genes.csv"))})
     assert spearmanr(risks, truth.loc[risks.index, "risk"]).statistic > 0.7
+
+
+def test_contributions_point_at_the_planted_truth(unseen):
+    model, truth = flowsurv.load("simulated"), pd.read_csv(unseen / "truth" / "factors.csv", index_col=0)
+    explained = {case.case_id: model.explain(case) for case in model.read(genes=unseen / "genes.csv")}
+    groups = pd.DataFrame({name: explanation.groups for name, explanation in explained.items()}).T
+    agreement = groups.corrwith(truth)
+    assert agreement["Proliferation"] > 0.9 and agreement["Immune"] < -0.9
+    assert set(groups.std().nlargest(2).index) == {"Proliferation", "Immune"}
+    genes = pd.DataFrame({name: explanation.genes for name, explanation in explained.items()}).std(axis=1)
+    assert roc_auc_score(genes.index.str.startswith(("SIMPRO", "SIMIMM")), genes) > 0.75
+
+
+def test_deleting_the_top_contributions_moves_the_risk_against_their_sign(unseen):
+    model, moves = flowsurv.load("simulated"), []
+    both = sorted(set(pd.read_csv(unseen / "genes.csv")["case_id"]) & {bag.stem for bag in unseen.glob("bags/*")})
+    for name in both[:8]:
+        (case,) = model.read(unseen / "bags" / f"{name}.h5", unseen / "genes.csv")
+        explanation, bag = model.explain(case), case.slide.bags[0]
+        tiles, genes = np.argsort(-explanation.tiles["risk"].to_numpy()), np.argsort(-explanation.genes.to_numpy())
+        variants = [case]
+        for kept in (tiles[5:], tiles[:-5]):
+            variants.append(replace(case, slide=replace(case.slide, bags=[Bag(bag.features[kept], bag.recipe)])))
+        for deleted in (genes[:20], genes[-20:]):
+            values = np.where(np.isin(np.arange(len(genes)), deleted), np.float32(0), case.genes.values)
+            variants.append(replace(case, genes=replace(case.genes, values=values)))
+        whole, *others = (prediction.risk for prediction in model.predict(variants))
+        moves.append(np.sign(np.array(others) - whole).tolist())
+    assert moves == [[-1, 1, -1, 1]] * 8

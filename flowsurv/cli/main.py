@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from flowsurv.cli import app, data, embed, predict, train
+from flowsurv.cli import app, compare, data, embed, evaluate, predict, train
 from flowsurv.cli.console import note
 from flowsurv.errors import FlowSurvError
 
@@ -16,7 +16,7 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (app.app, predict.predict, embed.embed, train.train):
+for command in (app.app, predict.predict, embed.embed, train.train, evaluate.evaluate, compare.compare):
     cli.command()(command)
 cli.add_typer(data.commands, name="data")
 

@@ -1,0 +1,1 @@
+"""The experiments of `flowsurv compare`, and the tables that they write."""

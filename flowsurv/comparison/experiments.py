@@ -1,0 +1,127 @@
+"""The runs of a comparison. Each takes a fold's training and scored patients, and returns tables of held-out rows."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from flowsurv.comparison.fills import compare_fills
+from flowsurv.comparison.latents import band_coverage, latent_points
+from flowsurv.comparison.linear_baselines import hospital_alone, hospitals, ridge
+from flowsurv.comparison.network_baselines import NETWORKS, fit_and_score
+from flowsurv.input_sets import MODALITIES, input_sets, members_of
+from flowsurv.model.batches import Inputs, Summarised
+from flowsurv.training.calibrate import calibrate_bands
+from flowsurv.training.crossval import score
+from flowsurv.training.dataset import Dataset
+from flowsurv.training.fit import fit_risks
+from flowsurv.training.settings import Settings
+from flowsurv.training.start import MIN_PAIRS
+
+OURS = "FlowSurv"
+EXPERIMENTS = ("baselines", "fills", "hospitals", "ablations", "missing")
+RATES = (0, 25, 50, 75, 100)
+
+
+@dataclass(frozen=True)
+class Run:
+    experiment: str
+    method: str
+    work: Callable[[Dataset, Dataset], pd.DataFrame]
+
+
+def plan(data: Dataset, settings: Settings, seed: int) -> Iterator[Run]:
+    """Every run that this cohort allows."""
+    modalities = data.layout.modalities
+    paired = int(data.inputs.has[:, :2].all(1).sum()) >= 5 * MIN_PAIRS
+    ours = partial(_flowsurv, settings=settings, seed=seed)
+    linear = partial(ridge, sets=[name for name in input_sets(modalities) if name != "clinical"])
+
+    yield Run("baselines", OURS, ours)
+    yield Run("baselines", "Ridge Cox", linear)
+    if "clinical" in modalities:
+        yield Run("baselines", "Clinical Cox", partial(ridge, sets=["clinical"]))
+    for name, network in NETWORKS.items():
+        if set(members_of(network.inputs)) <= set(modalities):
+            yield Run("baselines", name, partial(fit_and_score, network, settings=settings, seed=seed))
+    if hospitals(data.patients).notna().all() and hospitals(data.patients).nunique() >= 5:
+        yield Run("baselines", "Hospital alone", hospital_alone)
+        yield Run("hospitals", OURS, ours)
+        yield Run("hospitals", "Ridge Cox", linear)
+    for name, changed in _ablations(settings, "clinical" in modalities).items():
+        yield Run("ablations", name, partial(_flowsurv, settings=changed, seed=seed))
+    if paired:
+        yield Run("fills", OURS, partial(_fills, settings=settings, seed=seed))
+        for modality in MODALITIES[:2]:
+            for rate in RATES[1:]:
+                yield Run(
+                    "missing",
+                    f"{modality} {rate}",
+                    partial(_trained_without, modality, rate, settings=settings, seed=seed),
+                )
+
+
+def _ablations(settings: Settings, clinical: bool) -> dict[str, Settings]:
+    def sized(**sizes: Any) -> Settings:
+        return settings.model_copy(update={"sizes": settings.sizes.model_copy(update=sizes)})
+
+    def without(loss: str, start: Settings = settings) -> Settings:
+        return start.model_copy(update={"loss_weights": start.loss_weights | {loss: 0.0}})
+
+    return {
+        "No flow": without("likelihood", sized(flow_layers=0)),
+        "One class": sized(classes=1),
+        "No reconstruction": without("reconstruction"),
+        "No alignment": without("alignment"),
+        "Full-rank attention": sized(rank=settings.sizes.width),
+        "No transformer": sized(transformer=False),
+        "Linear start only": settings.model_copy(update={"steps": 0}),
+    } | ({"No clinical teacher": settings.model_copy(update={"teacher_weight": 0.0})} if clinical else {})
+
+
+def _flowsurv(train: Dataset, test: Dataset, settings: Settings, seed: int) -> pd.DataFrame:
+    return score(fit_risks(train, settings, seed).model, test, int(test.patients["fold"].iloc[0]), {})
+
+
+def chosen_share(count: int, rate: int, seed: int) -> np.ndarray:
+    """A random `rate` percent of `count`. A higher rate's choice contains a lower one's."""
+    return np.random.default_rng(seed).permutation(count) < count * rate / 100
+
+
+def _trained_without(
+    modality: str, rate: int, train: Dataset, test: Dataset, settings: Settings, seed: int
+) -> pd.DataFrame:
+    """A share of the training patients lose a modality. Where all do, it is never learned, and not scored."""
+
+    def thinned(data: Dataset, lose: np.ndarray) -> Dataset:
+        bags, genes = list(data.inputs.bags), data.inputs.genes.clone()
+        if modality == "slide":
+            bags = [torch.empty(0) if lost else bag for bag, lost in zip(bags, lose, strict=True)]
+        else:
+            genes[lose] = torch.nan
+        data = replace(data, inputs=Inputs(bags, genes, data.inputs.clinical))
+        return data[data.inputs.has[:, :2].any(1).numpy()]
+
+    train = thinned(train, chosen_share(len(train.inputs), rate, seed))
+    rows = _flowsurv(train, thinned(test, np.full(len(test.inputs), rate == 100)), settings, seed)
+    return rows[rows["inputs"] == "slide+genes"]
+
+
+def _fills(train: Dataset, test: Dataset, settings: Settings, seed: int) -> pd.DataFrame:
+    """Three kinds of rows, told apart by `table`."""
+    fold, test = int(test.patients["fold"].iloc[0]), test[test.inputs.has[:, :2].all(1).numpy()]
+    if not len(test.inputs):
+        return pd.DataFrame()
+    fit = fit_risks(train, settings, seed)
+    calibrate_bands(fit.model, fit.encoded, fit.left_out_by)
+    encoded = Summarised(fit.model, test.inputs).encode(fit.model)
+    tables = {
+        "fills": compare_fills(fit, test, fold, settings, seed),
+        "coverage": band_coverage(fit.model, encoded),
+        "latents": latent_points(fit.model, encoded, train, test),
+    }
+    return pd.concat(table.assign(table=name, fold=fold) for name, table in tables.items())
