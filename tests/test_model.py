@@ -13,7 +13,7 @@ from scipy import stats
 from flowsurv.model.attention import LowRankAttention
 from flowsurv.model.config import Architecture
 from flowsurv.model.flows import ClassGaussians, ConditionalFlow, CouplingFlow
-from flowsurv.model.hazards import possible_classes, survival_curve, survival_loss
+from flowsurv.model.hazards import hazard_logits, possible_classes, survival_curve, survival_loss
 from flowsurv.model.losses import Outcomes, losses
 from flowsurv.model.network import Network
 from flowsurv.model.summaries import Summaries
@@ -116,6 +116,14 @@ def test_the_survival_loss_equals_a_hand_computed_case():
     torch.testing.assert_close(curve, torch.tensor([1, 0.9, 0.9 * 0.8**0.5, 0.36]))
 
 
+def test_risk_is_a_log_hazard_ratio():
+    edges, times = torch.tensor([0.0, 10, 40]), torch.tensor([4.0, 10, 33])
+    average, doubled = survival_curve(
+        hazard_logits(torch.tensor([-1.0, 0.5]), torch.tensor([0, math.log(2)])), edges, times
+    )
+    torch.testing.assert_close(doubled, average**2)
+
+
 def test_a_new_network_has_the_losses_worked_out_by_hand():
     """Its decoders give zero and its blocks are the identity, so the terms reduce to sums over the inputs."""
     torch.manual_seed(0)
@@ -126,7 +134,7 @@ def test_a_new_network_has_the_losses_worked_out_by_hand():
     slide = ((SIZES.focus * batch.tile_scores).softmax(-1) * batch.tile_scores).sum(-1)
     genes = batch.genes[..., 0].sum(-1)
     risks = torch.stack([0.45 * slide + 0.8 * genes, 0.9 * slide, 0.8 * genes])
-    torch.testing.assert_close(terms["survival"], -risks.sigmoid().log().mean(0))
+    torch.testing.assert_close(terms["survival"], -(1 - (-risks.exp()).exp()).log().mean(0))
     torch.testing.assert_close(terms["reconstruction"], tokens.square().mean((2, 3, 4)))
     torch.testing.assert_close(terms["alignment"], tokens.square().mean((2, 3, 4)) / 2)
 

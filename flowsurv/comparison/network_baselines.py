@@ -14,7 +14,7 @@ from flowsurv.hardware import best_device
 from flowsurv.input_sets import input_sets, members_of
 from flowsurv.model.batches import Inputs
 from flowsurv.model.fold import wanted
-from flowsurv.model.hazards import survival_loss
+from flowsurv.model.hazards import hazard_logits, survival_loss
 from flowsurv.model.layout import Layout
 from flowsurv.model.unknowns import evenly
 from flowsurv.training.dataset import Dataset
@@ -66,7 +66,7 @@ def fit_and_score(baseline: Baseline, train: Dataset, test: Dataset, settings: S
         kept = Inputs(bags, train.inputs.genes, train.inputs.clinical)
 
         def loss(rows: Tensor) -> Tensor:
-            logits = hazards + risk(network, kept[rows], baseline.inputs, settings.tiles_a_step)[:, None]
+            logits = hazard_logits(hazards, risk(network, kept[rows], baseline.inputs, settings.tiles_a_step))
             return survival_loss(logits, edges, time[rows], event[rows]).mean()
 
         descent = Descent(steps=settings.steps, batch=settings.batch, learning_rate=_LEARNING_RATE)

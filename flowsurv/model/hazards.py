@@ -5,6 +5,15 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 
+def hazard_logits(baseline: Tensor, risk: Tensor) -> Tensor:
+    """Logits [..., bins] under proportional hazards: h = 1 − exp(−exp(baseline + risk)), for risks [...].
+
+    So risk is a log hazard ratio, whatever the width of the bins.
+    """
+    cumulative = (baseline + risk[..., None]).clamp(-30, 5).exp()
+    return cumulative + (-(-cumulative).expm1()).log()
+
+
 def exposure(edges: Tensor, time: Tensor) -> Tensor:
     """The share of each bin that lies before each time: [times, bins] for `edges` [bins + 1] from 0."""
     return ((time[:, None] - edges[:-1]) / edges.diff()).clamp(0, 1)

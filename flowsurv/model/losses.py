@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from flowsurv.model.hazards import survival_loss
+from flowsurv.model.hazards import hazard_logits, survival_loss
 from flowsurv.model.network import Network
 from flowsurv.model.readout import starting_gains
 from flowsurv.model.recovery import GENES, SLIDE
@@ -27,7 +27,7 @@ class Outcomes:
 def losses(
     network: Network, batch: Summaries, outcomes: Outcomes, edges: Tensor, baseline: Tensor
 ) -> dict[str, Tensor]:
-    """Each term as [members, patients]. `baseline` [members, bins] holds the hazard logits of an average patient.
+    """Each term as [members, patients]. `baseline` [members, bins] holds the log hazards of an average patient.
 
     A patient counts once in each subset of the inputs that they have. Terms over tokens are per dimension.
     """
@@ -39,7 +39,7 @@ def losses(
 
     gains = torch.stack([starting_gains(name)[:2] for name in _SUBSETS]).to(tokens)
     risk = (fused.parts.unflatten(1, (len(subsets), -1)) * gains[:, None]).sum(-1)
-    survival = survival_loss(baseline[:, None, None] + risk[..., None], edges, outcomes.time, outcomes.event)
+    survival = survival_loss(hazard_logits(baseline[:, None, None], risk), edges, outcomes.time, outcomes.event)
     available = (has | ~subsets[:, None]).all(-1)
 
     real, *others = fused.hidden.chunk(len(subsets), 1)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from flowsurv.input_sets import MODALITIES, input_sets, members_of, set_name
-from flowsurv.model.hazards import survival_curve
+from flowsurv.model.hazards import hazard_logits, survival_curve
 
 SETS = input_sets()
 LEVELS = 101
@@ -39,7 +39,7 @@ class Readout(nn.Module):
         self.register_buffer("spread", torch.ones(len(SETS)))
 
     def risk(self, parts: Tensor, inputs: str) -> Tensor:
-        """[members, patients, 3] to the log odds of death in any bin, relative to an average training patient."""
+        """[members, patients, 3] to the log hazard ratio against an average training patient."""
         return (parts - self.centre) @ self.gains[SETS.index(inputs)]
 
     def percentile(self, risk: Tensor, inputs: str) -> Tensor:
@@ -49,4 +49,4 @@ class Readout(nn.Module):
         return below.nan_to_num(0.5).clamp(0, 1).mean(-1) * 100
 
     def survival(self, risk: Tensor, inputs: str, times: Tensor) -> Tensor:
-        return survival_curve(self.baseline[SETS.index(inputs)] + risk[..., None], self.edges, times)
+        return survival_curve(hazard_logits(self.baseline[SETS.index(inputs)], risk), self.edges, times)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from flowsurv.errors import FlowSurvError
-from flowsurv.model.hazards import survival_loss
+from flowsurv.model.hazards import hazard_logits, survival_loss
 
 _STILL_FOLLOWED = 10
 
@@ -20,20 +20,23 @@ def bin_edges(time: Tensor, event: Tensor, bins: int) -> Tensor:
 
 
 def fit_baseline(edges: Tensor, time: Tensor, event: Tensor, risk: Tensor) -> Tensor:
-    """The hazard logits [bins] under which these risks explain the outcomes best.
+    """The log hazards [bins] under which these risks explain the outcomes best.
 
     A weak pull towards a constant hazard keeps a bin with no death finite.
     """
     rate = (event.sum() + 0.5) / (time * risk.exp()).sum().clamp(min=1e-6)
-    constant = (rate * edges.diff()).clamp(max=20).expm1().log()
-    logits = constant.clone().requires_grad_()
-    optimiser = torch.optim.LBFGS([logits], max_iter=40, tolerance_change=1e-4, line_search_fn="strong_wolfe")
+    constant = (rate * edges.diff()).log()
+    baseline = constant.clone().requires_grad_()
+    optimiser = torch.optim.LBFGS([baseline], max_iter=40, tolerance_change=1e-4, line_search_fn="strong_wolfe")
 
     def objective() -> Tensor:
         optimiser.zero_grad()
-        loss = survival_loss(logits + risk[:, None], edges, time, event).sum() + (logits - constant).square().sum() / 8
+        loss = (
+            survival_loss(hazard_logits(baseline, risk), edges, time, event).sum()
+            + (baseline - constant).square().sum() / 8
+        )
         loss.backward()
         return loss
 
     optimiser.step(objective)
-    return logits.detach()
+    return baseline.detach()
