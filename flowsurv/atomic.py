@@ -1,5 +1,8 @@
 """Outputs are built under a hidden name and renamed into place, so a partial one is never taken for whole."""
 
+import hashlib
+import os
+import shutil
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -8,19 +11,32 @@ from pathlib import Path
 from flowsurv.errors import FlowSurvError
 
 
+def _prefix(target: Path) -> str:
+    return f".partial-{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:12]}-"
+
+
+def remove_leftovers(target: Path) -> None:
+    """Remove what writers of `target` left behind when they were killed. Call it once the target is whole."""
+    for folder in target.parent.glob(f"{_prefix(target)}*"):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 @contextmanager
 def _staging(target: Path) -> Iterator[Path]:
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as folder:
+    with tempfile.TemporaryDirectory(prefix=_prefix(target), dir=target.parent) as folder:
         yield Path(folder)
 
 
 @contextmanager
-def new_file(target: Path) -> Iterator[Path]:
-    """Yield a path to write; it becomes `target` if the block succeeds."""
+def new_file(target: Path, name: str | None = None) -> Iterator[Path]:
+    """Yield a path to write, named `name` or like the target; it becomes `target` if the block succeeds."""
     with _staging(target) as staging:
-        yield staging / target.name
-        (staging / target.name).replace(target)
+        partial = staging / (name or target.name)
+        yield partial
+        with partial.open("r+b") as file:
+            os.fsync(file.fileno())  # Or a power cut could leave the new name on an empty file.
+        partial.replace(target)
 
 
 def check_free(target: Path, replaceable: Collection[str] = ()) -> None:

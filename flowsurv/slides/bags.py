@@ -1,8 +1,10 @@
 """A bag: one feature vector a tile, with where the tiles lie and how they were made."""
 
-import pickle
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -10,10 +12,13 @@ import torch
 
 from flowsurv.atomic import new_file
 from flowsurv.errors import FlowSurvError
+from flowsurv.slides.pickles import UNREADABLE, load_saved
+from flowsurv.slides.presets import standard_name
 from flowsurv.slides.recipe import Recipe
 
 FORMAT_VERSION = 1
 BAG_SUFFIXES = (".h5", ".pt")
+MAX_VALUES = 2 * 10**9
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,15 +34,49 @@ class Bag:
     """For a bag made from a folder of tiles, their file names."""
     source: Path | None = None
     """The slide, folder or bag file that this was read from."""
+    coords_um: np.ndarray | None = None
+    """Positions in microns, as STAMP gives them. They become `coords` once the slide's resolution is known."""
+    slide_size: tuple[int, int] | None = None
+    origin: tuple[int, int] | None = None
+    """The corner of the slide's scanned area, from which QuPath measures."""
+    weights: str = ""
+    """A hash of the encoder's weights, if they were not the published ones."""
+
+    def take(self, rows: np.ndarray) -> "Bag":
+        """The bag of these tiles alone."""
+        return replace(
+            self,
+            features=self.features[rows],
+            coords=None if self.coords is None else self.coords[rows],
+            coords_um=None if self.coords_um is None else self.coords_um[rows],
+            tile_names=np.array(self.tile_names)[rows].tolist() if self.tile_names else [],
+        )
+
+
+def is_bag(path: Path) -> bool:
+    return path.suffix.lower() in BAG_SUFFIXES
 
 
 def write_bag(bag: Bag, path: Path) -> None:
     """Write the layout that CLAM and TRIDENT read, with the recipe in attributes."""
-    with new_file(path) as partial, h5py.File(partial, "w") as file:
-        file.attrs["flowsurv_format"] = FORMAT_VERSION
-        file.create_dataset("features", data=bag.features).attrs.update(bag.recipe.model_dump(exclude_none=True))
+    stream_bag(bag, [(slice(None), bag.features)], path)
+
+
+def stream_bag(
+    bag: Bag, parts: Iterable[tuple[Any, np.ndarray]], path: Path, notes: Mapping[str, object] | None = None
+) -> None:
+    """Write a bag whose features arrive as (ascending rows, their values). `notes` become root attributes."""
+    with new_file(path, "unfinished") as partial, h5py.File(partial, "w") as file:
+        file.attrs.update({"flowsurv_format": FORMAT_VERSION, **(notes or {})})
+        for rows, values in parts:
+            file.require_dataset("features", (len(bag.features), values.shape[1]), values.dtype)[rows] = values
+        file["features"].attrs.update(bag.recipe.model_dump(exclude_none=True))
+        if bag.weights:
+            file["features"].attrs["weights"] = bag.weights
         if bag.coords is not None:
-            facts = {"patch_size_level0": bag.side, "mpp": bag.mpp}
+            width, height = bag.slide_size or (None, None)
+            facts = {"patch_size_level0": bag.side, "mpp": bag.mpp, "origin": bag.origin}
+            facts |= {"level0_width": width, "level0_height": height}
             coords = file.create_dataset("coords", data=bag.coords)
             coords.attrs.update({name: value for name, value in facts.items() if value is not None})
         if bag.tile_names:
@@ -45,11 +84,12 @@ def write_bag(bag: Bag, path: Path) -> None:
 
 
 def read_bag(path: Path, encoder: str | None = None) -> Bag:
-    """Read a `.h5` or `.pt` bag. `encoder` names what made it, for a bag that does not say."""
+    """Read a bag from FlowSurv, CLAM, TRIDENT or STAMP. `encoder` names what made it, for a bag that does not say."""
+    encoder = standard_name(encoder or "")
     try:
-        bag = (_read_h5 if path.suffix.lower() == ".h5" else _read_pt)(path, Recipe(encoder=encoder or ""))
+        bag = (_read_h5 if path.suffix.lower() == ".h5" else _read_pt)(path, encoder)
         features = np.asarray(bag.features, dtype=np.float32)
-    except (OSError, RuntimeError, EOFError, ValueError, TypeError, LookupError, pickle.UnpicklingError) as error:
+    except (*UNREADABLE, AttributeError, ArithmeticError) as error:
         raise FlowSurvError(
             f"{path.name} cannot be read as a bag: it is damaged, or holds something other than tile features. "
             "Make it again with `flowsurv embed`."
@@ -60,8 +100,9 @@ def read_bag(path: Path, encoder: str | None = None) -> Bag:
         )
     if not np.isfinite(features).all():
         raise FlowSurvError(f"{path.name} holds features that are not finite numbers. Encode the slide again.")
-    if bag.coords is not None and bag.coords.shape != (len(features), 2):
-        raise FlowSurvError(f"{path.name} has {len(features)} tiles but coordinates of shape {bag.coords.shape}.")
+    for coords in (bag.coords, bag.coords_um):
+        if coords is not None and coords.shape != (len(features), 2):
+            raise FlowSurvError(f"{path.name} has {len(features)} tiles but coordinates of shape {coords.shape}.")
     if not bag.recipe.encoder:
         raise FlowSurvError(f"{path.name} does not say which encoder made it. Name the encoder with --encoder.")
     if encoder and bag.recipe.encoder != encoder:
@@ -69,29 +110,65 @@ def read_bag(path: Path, encoder: str | None = None) -> Bag:
     return replace(bag, features=features, source=path)
 
 
-def _read_h5(path: Path, assumed: Recipe) -> Bag:
+def _read_h5(path: Path, encoder: str) -> Bag:
     with h5py.File(path, "r") as file:
         if (version := file.attrs.get("flowsurv_format", 1)) > FORMAT_VERSION:
             raise FlowSurvError(
                 f"{path.name} has bag format {version}, newer than this release reads. Upgrade FlowSurv."
             )
-        if "features" not in file:
+        if (name := next((name for name in ("features", "feats") if name in file), None)) is None:
             raise FlowSurvError(
                 f"{path.name} has no 'features', only {', '.join(file) or 'an empty file'}. "
                 "Encode the slide with `flowsurv embed`."
             )
-        stated = {name: value for name, value in file["features"].attrs.items() if name in Recipe.model_fields}
-        place = file["coords"].attrs if "coords" in file else {}
-        return Bag(
-            features=file["features"][()],
-            recipe=Recipe.model_validate(assumed.model_dump() | stated),
-            coords=file["coords"][()] if "coords" in file else None,
-            side=int(place["patch_size_level0"]) if "patch_size_level0" in place else None,
-            mpp=float(place["mpp"]) if "mpp" in place else None,
-            tile_names=list(file["tile_names"].asstr()) if "tile_names" in file else [],
+        features, root, stated = _dataset(file, name)[()], _attributes(file), _attributes(file[name])
+        coords = _dataset(file, "coords")[()].astype(np.float64) if "coords" in file else None
+        place = _attributes(file["coords"]) if "coords" in file else {}
+        names = list(_dataset(file, "tile_names").asstr()[()]) if "tile_names" in file else []
+    if (coords is not None and not (np.abs(coords) < 2**31).all()) or any(Path(name).name != name for name in names):
+        raise ValueError("the tiles are not on a slide or in its folder")
+    if name == "feats":
+        # Older releases of STAMP append a hash of their code to the extractor's name.
+        maker = re.sub(r"-[0-9a-f]{8}$", "", root.get("extractor", encoder))
+        recipe = Recipe(encoder=standard_name(maker), tile_um=root.get("tile_size_um", root.get("tile_size")))
+        return Bag(features, recipe, coords_um=coords if recipe.tile_um else None)
+
+    tile_um = stated.get("tile_um")
+    if tile_um is None and {"patch_size", "target_magnification"} <= place.keys():
+        tile_um = place["patch_size"] * 10 / place["target_magnification"]  # TRIDENT; 10× is 1 µm/px.
+    side = place.get("patch_size_level0")
+    if side is None and {"patch_size", "downsample"} <= place.keys():
+        side = place["patch_size"] * place["downsample"][0]  # CLAM.
+    return Bag(
+        features,
+        Recipe(encoder=standard_name(stated.get("encoder", encoder)), tile_um=tile_um, stain=stated.get("stain")),
+        coords=None if coords is None else np.rint(coords).astype(np.int64),
+        side=round(side) if side and side >= 1 else None,
+        mpp=float(place["mpp"]) if "mpp" in place else None,
+        tile_names=names,
+        slide_size=(int(place["level0_width"]), int(place["level0_height"])) if "level0_width" in place else None,
+        origin=(int(place["origin"][0]), int(place["origin"][1])) if "origin" in place else None,
+        weights=stated.get("weights", ""),
+    )
+
+
+def _dataset(file: h5py.File, name: str) -> h5py.Dataset:
+    if not isinstance(file.get(name, getlink=True), h5py.HardLink) or file[name].external or file[name].is_virtual:
+        raise ValueError("the data are in other files")
+    if file[name].size > MAX_VALUES:
+        raise FlowSurvError(
+            f"{Path(file.filename).name} holds more than {MAX_VALUES:,} values, the limit for a bag. Use larger tiles."
         )
+    return file[name]
 
 
-def _read_pt(path: Path, assumed: Recipe) -> Bag:
-    tensor = torch.load(path, map_location="cpu", weights_only=True)
-    return Bag(torch.Tensor.detach(tensor).float().numpy(), assumed)
+def _attributes(node: h5py.HLObject) -> dict[str, Any]:
+    plain = {name: np.asarray(value).tolist() for name, value in node.attrs.items()}
+    return {name: value.decode() if isinstance(value, bytes) else value for name, value in plain.items()}
+
+
+def _read_pt(path: Path, encoder: str) -> Bag:
+    saved = load_saved(path)
+    if not isinstance(saved, torch.Tensor | np.ndarray) or np.prod(saved.shape, dtype=float) > MAX_VALUES:
+        raise TypeError("not an array of features")
+    return Bag(torch.as_tensor(saved).detach().float().numpy(), Recipe(encoder=encoder))

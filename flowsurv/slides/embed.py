@@ -1,25 +1,29 @@
-"""Encode a slide or a folder of tiles into a bag, reading ahead of the encoder."""
+"""Encode tiles into bags: cached tiles first, the rest in an even order, read ahead of the encoder."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from flowsurv.errors import FlowSurvError
-from flowsurv.identifiers import barcode
 from flowsurv.progress import Progress, silent
 from flowsurv.slides.bags import Bag
-from flowsurv.slides.encoders import load_encoder
+from flowsurv.slides.cache import TileCache
+from flowsurv.slides.encoders import Encoder, load_encoder
+from flowsurv.slides.presets import standard_name
 from flowsurv.slides.recipe import DEFAULT_RECIPE, Recipe
-from flowsurv.slides.slide import Slide
+from flowsurv.slides.sources import content_hash
 from flowsurv.slides.stain import normalise
-from flowsurv.slides.tile_files import list_tiles, read_tile
-from flowsurv.slides.tissue import find_tiles, no_tissue, tissue_mask
+from flowsurv.slides.tiles import Tiles, open_tiles, tiles_from_files
 
-_MIN_TISSUE_IN_FILE = 0.1
+PROVISIONAL_AT = (0.05, 0.1, 0.2, 0.35, 0.5, 0.75)
+"""The shares of the work at which a provisional answer is due."""
+Batch = tuple[int, np.ndarray]
+"""Which of several sets of tiles, and rows in it."""
 
 
 def embed(
@@ -30,73 +34,119 @@ def embed(
     progress: Progress = silent,
 ) -> Bag:
     """The bag of a slide's tissue, or of the tiles in a folder. `mpp` overrides the slide's own resolution."""
-    path = Path(path)
-    if not path.exists():
-        raise FlowSurvError(f"There is no slide or folder {path}.")
-    if path.is_dir():
-        return embed_tile_files(list_tiles(path), recipe, mpp, progress)
-    with Slide(path, mpp) as slide:
-        tiling = find_tiles(slide, _tile_um(recipe), region)
-
-        def read(index: int, pixels: int) -> Image.Image:
-            x, y = tiling.coords[index].tolist()
-            return slide.read(x, y, (tiling.side, tiling.side), (pixels, pixels))
-
-        features = _encode(read, len(tiling.coords), recipe, progress)
-    return Bag(features, recipe, tiling.coords, tiling.side, slide.mpp, source=path)
+    with open_tiles(Path(path), recipe, mpp, region) as tiles:
+        return embed_together([tiles], progress)[0]
 
 
 def embed_tile_files(
     files: Sequence[Path], recipe: Recipe = DEFAULT_RECIPE, mpp: float | None = None, progress: Progress = silent
 ) -> Bag:
     """The bag of one patient's tile files, blank ones left out. Each must show one tile of the recipe's width."""
-    folder, tile_um = files[0].parent, _tile_um(recipe)
-    patients = sorted({code for file in files if (code := barcode(file.name))})
-    if len(patients) > 1:
-        raise FlowSurvError(
-            f"The tiles in {folder.name} belong to {len(patients)} patients ({patients[0]}, {patients[1]}, …). "
-            "Give one patient's tiles."
-        )
-    kept = []
-    for file in files:
-        image = read_tile(file)
-        if mpp is not None and not 0.9 <= image.width * mpp / tile_um <= 1.1:
-            raise FlowSurvError(
-                f"At {mpp:g} µm/px, {file.name} is {image.width * mpp:.0f} µm wide, but tiles must be {tile_um:g} µm. "
-                "Give the slide itself, or tiles of that width."
-            )
-        if tissue_mask(np.asarray(image.resize((32, 32), Image.Resampling.BOX))).mean() >= _MIN_TISSUE_IN_FILE:
-            kept.append(file)
-    if not kept:
-        raise no_tissue(folder.name)
-
-    def read(index: int, pixels: int) -> Image.Image:
-        return read_tile(kept[index]).resize((pixels, pixels), Image.Resampling.BILINEAR)
-
-    return Bag(_encode(read, len(kept), recipe, progress), recipe, tile_names=[f.name for f in kept], source=folder)
+    return embed_together([tiles_from_files(files, recipe, mpp, files[0].parent)], progress)[0]
 
 
-def _tile_um(recipe: Recipe) -> float:
-    if recipe.tile_um is None or not 16 <= recipe.tile_um <= 4096:
-        raise FlowSurvError(f"Tiles must be between 16 and 4096 µm wide, not {recipe.tile_um}.")
-    return recipe.tile_um
+def embed_together(
+    sets: Sequence[Tiles], progress: Progress = silent, provisional: Callable[[list[Bag]], None] | None = None
+) -> list[Bag]:
+    """A bag for each set of tiles. `provisional` gets an even sample of every one of them as the work goes on."""
+    encoding = Encoding(sets, progress)
+    features: dict[int, np.ndarray] = {}
+    due = list(PROVISIONAL_AT)
+    with closing(encoding.run()) as parts:
+        for index, rows, values in parts:
+            if index not in features:
+                features[index] = np.empty((len(sets[index].ids), values.shape[1]), np.float32)
+            features[index][rows] = values
+            if provisional is None or not due or not encoding.computing or encoding.share < due[0]:
+                continue
+            samples = encoding.samples()
+            share = sum(map(len, samples)) / encoding.total
+            if due[0] <= share < 1 and all(map(len, samples)):
+                due = [later for later in due if later > share]
+                provisional([replace(encoding.bags[i], features=features[i]).take(s) for i, s in enumerate(samples)])
+    return [replace(bag, features=features[index]) for index, bag in enumerate(encoding.bags)]
 
 
-def _encode(read: Callable[[int, int], Image.Image], count: int, recipe: Recipe, progress: Progress) -> np.ndarray:
-    encoder = load_encoder(recipe.encoder)
+class Encoding:
+    """The work on several sets of tiles with one recipe, which advance at the same pace."""
 
-    def prepare(start: int) -> np.ndarray:
-        tiles = (np.asarray(read(index, encoder.pixels)) for index in range(start, min(start + encoder.batch, count)))
-        return np.stack([normalise(tile) if recipe.stain == "macenko" else tile for tile in tiles])
+    def __init__(self, sets: Sequence[Tiles], progress: Progress = silent) -> None:
+        recipe = sets[0].bag.recipe
+        self._recipe = recipe.model_copy(update={"encoder": standard_name(recipe.encoder)})
+        self._sets, self._progress = sets, progress
+        self._encoder: Encoder = load_encoder(recipe.encoder, progress)
+        self._done = [np.zeros(len(tiles.ids), bool) for tiles in sets]
+        self._count = 0
+        self.total = sum(map(len, self._done))
+        self.computing = False
+        """Whether all that the cache holds has been handed over."""
+        self.bags = [replace(tiles.bag, recipe=self._recipe, weights=self._encoder.variant) for tiles in sets]
+        """Without their features."""
 
-    readers = 8 if encoder.device.type == "cuda" else 1
-    starts = deque(range(0, count, encoder.batch))
-    ahead: deque[Future[np.ndarray]] = deque()
-    features: list[np.ndarray] = []
-    with ThreadPoolExecutor(readers) as pool:
-        while starts or ahead:
-            while starts and len(ahead) <= 2 * readers:
-                ahead.append(pool.submit(prepare, starts.popleft()))
-            features.append(encoder(ahead.popleft().result()))
-            progress("Encoding tiles", min(len(features) * encoder.batch, count), count)
-    return np.concatenate(features)
+    @property
+    def share(self) -> float:
+        return self._count / self.total
+
+    def samples(self) -> list[np.ndarray]:
+        """For each set, the longest start of its even order that is finished."""
+        pairs = zip(self._sets, self._done, strict=True)
+        return [np.sort(tiles.order[np.logical_and.accumulate(done[tiles.order])]) for tiles, done in pairs]
+
+    def run(self) -> Generator[tuple[int, np.ndarray, np.ndarray], None, None]:
+        """Yield (set, ascending rows, their features) until every tile has come once. Close it when stopping early."""
+        facts = self._recipe.encoder, self._encoder.variant, self._recipe.stain
+        caches = [TileCache(content_hash(tiles.files), tiles.bag.side, *facts) for tiles in self._sets]
+        for index, (tiles, cache) in enumerate(zip(self._sets, caches, strict=True)):
+            for ids, features in cache.stored():
+                _, rows, at = np.intersect1d(tiles.ids, ids, assume_unique=True, return_indices=True)
+                if (new := ~self._done[index][rows]).any():
+                    self._finish(index, rows[new])
+                    yield index, rows[new], features[at[new]]
+        self.computing = True
+        self._progress("Encoding tiles", self._count, self.total)
+        try:
+            with closing(self._read_ahead()) as batches:
+                for (index, rows), pixels in batches:
+                    features = self._encoder(pixels)
+                    if not np.isfinite(features).all():
+                        raise FlowSurvError(f"'{self._recipe.encoder}' gave features that are not finite numbers.")
+                    caches[index].add(self._sets[index].ids[rows], features)
+                    self._finish(index, rows)
+                    yield index, rows, features
+                    self._progress("Encoding tiles", self._count, self.total)
+        finally:
+            for cache in caches:
+                cache.save()
+
+    def _finish(self, index: int, rows: np.ndarray) -> None:
+        self._done[index][rows] = True
+        self._count += len(rows)
+
+    def _batches(self) -> list[Batch]:
+        timed = []
+        for index, (tiles, done) in enumerate(zip(self._sets, self._done, strict=True)):
+            todo = np.flatnonzero(~done[tiles.order])
+            for start in range(0, len(todo), self._encoder.batch):
+                rows = np.sort(tiles.order[todo[start : start + self._encoder.batch]])
+                timed.append((todo[start] / len(done), (index, rows)))
+        return [batch for _, batch in sorted(timed, key=lambda pair: pair[0])]
+
+    def _read_ahead(self) -> Generator[tuple[Batch, np.ndarray], None, None]:
+        def prepare(index: int, rows: np.ndarray) -> np.ndarray:
+            tiles = (np.asarray(self._sets[index].read(row, self._encoder.pixels)) for row in rows)
+            return np.stack([normalise(tile) if self._recipe.stain == "macenko" else tile for tile in tiles])
+
+        large = self._encoder.pixels > 1024
+        readers = (2 if large else 8) if self._encoder.device.type == "cuda" else 1
+        waiting = deque(self._batches())
+        ahead: deque[tuple[Batch, Future[np.ndarray]]] = deque()
+        pool = ThreadPoolExecutor(readers)
+        try:
+            while waiting or ahead:
+                while waiting and len(ahead) <= (readers if large else 2 * readers):
+                    batch = waiting.popleft()
+                    ahead.append((batch, pool.submit(prepare, *batch)))
+                batch, pixels = ahead.popleft()
+                yield batch, pixels.result()
+        finally:
+            pool.shutdown(cancel_futures=True)

@@ -1,10 +1,13 @@
 """How a bag was made: the facts that must agree between a bag and a model."""
 
+import math
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
 Stain = Literal["macenko", "none"]
+NOMINAL = 0.12
+"""Other programs cut tiles by nominal magnification, which differs this much between scanners."""
 
 
 class Recipe(BaseModel):
@@ -22,8 +25,10 @@ class Recipe(BaseModel):
 
     def conflicts(self, other: "Recipe") -> bool:
         """Whether any fact that both recipes state differs."""
-        pairs = zip(self.model_dump().values(), other.model_dump().values(), strict=True)
-        return any(None not in (mine, theirs) and mine != theirs for mine, theirs in pairs)
+        if self.encoder != other.encoder or (self.stain and other.stain and self.stain != other.stain):
+            return True
+        tolerance = 1e-3 if self.complete and other.complete else NOMINAL
+        return bool(self.tile_um and other.tile_um and not math.isclose(self.tile_um, other.tile_um, rel_tol=tolerance))
 
     def __str__(self) -> str:
         tiles = f", {self.tile_um:g} µm tiles" if self.tile_um else ""

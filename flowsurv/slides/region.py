@@ -11,19 +11,41 @@ from PIL import Image, ImageDraw
 from flowsurv.errors import FlowSurvError
 from flowsurv.tables import read_text
 
+_MAX_RASTER = 4000
 
-def region_mask(path: Path, shape: tuple[int, ...], downsample: float) -> np.ndarray:
-    """The union of the file's polygons, without their holes, on a [rows, columns] grid."""
+
+def tiles_inside(path: Path, coords: np.ndarray, side: int, origin: tuple[int, int], name: str) -> np.ndarray:
+    """Which tiles of the slide `name` lie at least half inside the region, whose (0, 0) is the slide's `origin`."""
+    corner = coords.min(0)
+    extent = coords.max(0) + side - corner
+    downsample = max(side / 16, extent.max() / _MAX_RASTER)
+    shape = tuple(int(length / downsample) + 1 for length in extent[::-1])
+    mask = region_mask(path, shape, downsample, tuple(corner - origin))
+    steps = (np.arange(8) + 0.5) * side / 8
+    x, y = (((coords[:, axis, None] - corner[axis] + steps) / downsample).astype(int) for axis in (0, 1))
+    inside = mask[y[:, :, None], x[:, None, :]].mean((1, 2)) >= 0.5
+    if not inside.any():
+        raise FlowSurvError(
+            f"The region in {path.name} covers no tissue tile of {name}. "
+            f"It must be drawn on this slide, in full-resolution pixels, and be at least {side} px across."
+        )
+    return inside
+
+
+def region_mask(path: Path, shape: tuple[int, ...], downsample: float, corner: tuple[int, ...] = (0, 0)) -> np.ndarray:
+    """The union of the file's polygons, without their holes, on a [rows, columns] grid that starts at `corner`."""
     mask = np.zeros(shape, dtype=bool)
     try:
         polygons = list(_polygons(json.loads(read_text(path))))
         for rings in polygons:
             layer = Image.new("1", (shape[1], shape[0]))
             for index, ring in enumerate(rings):
-                points = [(point[0] / downsample - 0.5, point[1] / downsample - 0.5) for point in ring]
-                ImageDraw.Draw(layer).polygon(points, fill=int(index == 0))
+                points = (np.array(ring, dtype=float)[:, :2] - corner) / downsample - 0.5
+                if not (np.abs(points) < 1e8).all():
+                    raise ValueError("a point lies on no slide")
+                ImageDraw.Draw(layer).polygon(points.ravel().tolist(), fill=int(index == 0))
             mask |= np.asarray(layer)
-    except (ValueError, TypeError, LookupError, AttributeError) as error:
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
         raise FlowSurvError(f"{path.name} is not valid GeoJSON. Export the annotation from QuPath again.") from error
     if not polygons:
         raise FlowSurvError(f"{path.name} holds no polygon. Draw an area, not a point or a line.")

@@ -1,79 +1,130 @@
 """An open slide with a known resolution, read as RGB on white."""
 
 import math
+import struct
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import openslide
-from PIL import Image
+from PIL import Image, JpegImagePlugin, PngImagePlugin
 
 from flowsurv.errors import FlowSurvError
+from flowsurv.slides.archives import unpack
+from flowsurv.slides.sources import entry_file
+from flowsurv.slides.tiff import TiffSlide, check_flat_size, is_plain_pyramid
 
 STATED_MPP = (0.1, 2.5)
 """A file's own resolution is believed only in this range; outside it, it is a printer's dpi or a unit error."""
 GIVEN_MPP = (0.05, 10.0)
+MAX_SIDE = 1_000_000
 _BLOCK = 2048
+_WHOLE = 5200
+"""The longest side that is read in one piece."""
+_DAMAGE = (
+    openslide.OpenSlideError,
+    OSError,
+    EOFError,
+    ValueError,
+    RuntimeError,
+    LookupError,
+    SyntaxError,
+    struct.error,
+)
 
 
 class UnknownResolutionError(FlowSurvError):
     """The slide does not say how large its pixels are."""
 
 
+def check_mpp(mpp: float | None) -> None:
+    if mpp is not None and not GIVEN_MPP[0] <= mpp <= GIVEN_MPP[1]:
+        raise FlowSurvError(f"Microns per pixel must lie between {GIVEN_MPP[0]} and {GIVEN_MPP[1]:g}, not {mpp:g}.")
+
+
 class Slide:
-    """A whole-slide image or a plain picture. Positions and sizes are level-0 pixels."""
+    """A whole-slide image or a plain picture, as a file, a folder or a zip. Several threads may read it at once.
+
+    Positions and sizes are level-0 pixels. `origin` is the corner of the scanned area, from which QuPath measures.
+    """
 
     def __init__(self, path: Path, mpp: float | None = None) -> None:
         self.path = path
-        if mpp is not None and not GIVEN_MPP[0] <= mpp <= GIVEN_MPP[1]:
-            raise FlowSurvError(f"Microns per pixel must lie between {GIVEN_MPP[0]} and {GIVEN_MPP[1]:g}, not {mpp:g}.")
+        check_mpp(mpp)
+        self._unpacked = unpack(path)
         try:
-            self._file = _open(path)
-        except (openslide.OpenSlideError, OSError, ValueError, Image.DecompressionBombError) as error:
-            raise self._unreadable() from error
-        self.size: tuple[int, int] = self._file.dimensions
-        self.mpp = mpp or self._stated_mpp()
+            self._file = _open(entry_file(self._unpacked.path, path.name))
+        except _DAMAGE as error:
+            raise self._unreadable(error) from error
+        try:
+            self.size: tuple[int, int] = self._file.dimensions
+            if max(self.size) > MAX_SIDE:
+                raise FlowSurvError(f"{path.name} is over {MAX_SIDE:,} px wide or high. Export a part of it.")
+            self.mpp = mpp or self._stated_mpp()
+        except FlowSurvError:
+            self.close()
+            raise
+        x, y = (int(self._file.properties.get(f"openslide.bounds-{axis}", 0)) for axis in "xy")
+        self.origin = x, y
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._file.close()
 
     def read(self, x: int, y: int, size: tuple[int, int], out: tuple[int, int]) -> Image.Image:
         """The rectangle at (x, y) resampled to `out` pixels, from the coarsest level that is fine enough."""
-        level = self._level(size[0] / out[0])
-        scale = self._file.level_downsamples[level]
+        level, scale = self._level(size[0] / out[0])
+        if max(size) / scale > _WHOLE:
+            return self._mosaic(x, y, size, out)
+        return self._piece(x, y, size, out, level, scale)
+
+    def overview(self, downsample: float) -> Image.Image:
+        """The whole slide, `downsample` times smaller."""
+        width, height = (math.ceil(side / downsample) for side in self.size)
+        return self._mosaic(0, 0, (width * downsample, height * downsample), (width, height))
+
+    def _mosaic(self, x: int, y: int, size: tuple[float, float], out: tuple[int, int]) -> Image.Image:
+        """Read in blocks, so that memory follows the output."""
+        across, down = size[0] / out[0], size[1] / out[1]
+        level, scale = self._level(across)
+        step = max(1, int(_BLOCK * scale / max(across, down)))
+        canvas = Image.new("RGB", out)
+        for (top, bottom), (left, right) in product(*(pairwise([*range(0, end, step), end]) for end in out[::-1])):
+            block = right - left, bottom - top
+            extent = round(block[0] * across), round(block[1] * down)
+            piece = self._piece(x + round(left * across), y + round(top * down), extent, block, level, scale)
+            canvas.paste(piece, (left, top))
+        return canvas
+
+    def _piece(
+        self, x: int, y: int, size: tuple[int, int], out: tuple[int, int], level: int, scale: float
+    ) -> Image.Image:
         try:
             region = self._file.read_region(
                 (x, y), level, (max(1, round(size[0] / scale)), max(1, round(size[1] / scale)))
             )
-        except (openslide.OpenSlideError, OSError) as error:
-            raise self._unreadable() from error
+        except _DAMAGE as error:
+            raise self._unreadable(error) from error
         image = Image.new("RGB", region.size, "white")
         image.paste(region, mask=region)
         return image.resize(out, Image.Resampling.BILINEAR, reducing_gap=2)
 
-    def overview(self, downsample: float) -> Image.Image:
-        """The whole slide, `downsample` times smaller, read in blocks so that memory follows the output."""
-        width, height = (math.ceil(side / downsample) for side in self.size)
-        step = max(1, int(_BLOCK * self._file.level_downsamples[self._level(downsample)] / downsample))
-        canvas = Image.new("RGB", (width, height))
-        for top in range(0, height, step):
-            for left in range(0, width, step):
-                out = min(step, width - left), min(step, height - top)
-                size = round(out[0] * downsample), round(out[1] * downsample)
-                canvas.paste(self.read(round(left * downsample), round(top * downsample), size, out), (left, top))
-        return canvas
-
-    def _level(self, downsample: float) -> int:
+    def _level(self, downsample: float) -> tuple[int, float]:
         # Scanners store factors such as 4.0003, which must still serve a request for 4.
-        return self._file.get_best_level_for_downsample(downsample * 1.02)
+        scales = self._file.level_downsamples
+        level = max(0, int(np.searchsorted(scales, downsample * 1.02, "right")) - 1)
+        return level, scales[level]
 
     def _stated_mpp(self) -> float:
         stated = self._file.properties.get(openslide.PROPERTY_NAME_MPP_X)
         if stated is not None and STATED_MPP[0] <= float(stated) <= STATED_MPP[1]:
             return float(stated)
-        self._file.close()
         claim = (
             "does not state its resolution" if stated is None else f"states an implausible {float(stated):.3g} µm/px"
         )
@@ -81,15 +132,32 @@ class Slide:
             f"{self.path.name} {claim}. Give its microns per pixel (--mpp): about 0.25 at 40×, 0.5 at 20×."
         )
 
-    def _unreadable(self) -> FlowSurvError:
+    def _unreadable(self, error: Exception) -> FlowSurvError:
+        _, unsupported, what = str(error).partition("Unsupported ")
+        if isinstance(error, OSError) and error.strerror:
+            cause = error.strerror.lower()
+        elif unsupported and not isinstance(error, openslide.OpenSlideUnsupportedFormatError):
+            cause = f"OpenSlide does not support its {what}"
+        else:
+            cause = "it is damaged, incomplete or in an unknown format"
         return FlowSurvError(
-            f"{self.path.name} cannot be read as a slide: it is damaged, incomplete or in a format that OpenSlide "
-            "does not know. Copy it again, or export it as SVS or tiled TIFF."
+            f"{self.path.name} cannot be read as a slide: {cause}. Copy it again, or export it as SVS or OME-TIFF."
         )
 
 
-def _open(path: Path) -> openslide.AbstractSlide:
-    if openslide.OpenSlide.detect_format(path):
+def _open(path: Path) -> openslide.AbstractSlide | TiffSlide:
+    if path.suffix.lower() == ".mrxs" and not (path.with_suffix("") / "Slidedat.ini").exists():
+        raise FlowSurvError(
+            f"{path.name} is only the index of an MRXS slide: its pixels are in a folder named {path.stem}. "
+            "Put that folder beside it, or give both in one zip."
+        )
+    vendor = openslide.OpenSlide.detect_format(path)
+    if vendor and (vendor != "generic-tiff" or is_plain_pyramid(path)):
         return openslide.OpenSlide(path)
-    with Image.open(path, formats=["PNG", "JPEG", "TIFF"]) as image:
-        return openslide.ImageSlide(image.convert("RGBA"))
+    # Pillow's own readers, not Image.open, whose size guard would speak before the limit here.
+    readers = {".png": PngImagePlugin.PngImageFile, ".jpg": JpegImagePlugin.JpegImageFile}
+    if reader := readers.get(path.suffix.lower().replace(".jpeg", ".jpg")):
+        with reader(path) as image:
+            check_flat_size(path.name, *image.size)
+            return openslide.ImageSlide(image.convert("RGBA"))
+    return TiffSlide(path)

@@ -1,0 +1,89 @@
+"""Tile features that were computed before, by slide content and recipe, in a folder of limited size.
+
+An entry is a set of small `.npz` files, each with some tiles' ids and features. Any of them may be lost or damaged:
+those tiles are then encoded again.
+"""
+
+import hashlib
+import math
+import os
+import time
+import uuid
+import zipfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from flowsurv.atomic import new_file
+from flowsurv.errors import FlowSurvError
+from flowsurv.paths import cache_folder
+
+LIMIT_VARIABLE = "FLOWSURV_CACHE_GB"
+DEFAULT_GB = 5.0
+_VERSION = 1
+"""Raise it whenever the same tile and recipe would give other features."""
+_SAVE_SECONDS = 10
+_SAVE_TILES = 2048
+
+
+class TileCache:
+    """The entry for one combination of `facts`. A cache that cannot be written is passed over."""
+
+    def __init__(self, *facts: object) -> None:
+        self._folder, self._limit = cache_folder() / "tiles", _limit()
+        self._key = hashlib.sha256(repr((_VERSION, *facts)).encode()).hexdigest()[:32]
+        self._unsaved: list[tuple[np.ndarray, np.ndarray]] = []
+        self._saved_at = time.monotonic()
+
+    def stored(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """(ids, features), a file at a time."""
+        for path in sorted(self._folder.glob(f"{self._key}-*.npz")) if self._limit else ():
+            try:
+                with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+                    ids, features = arrays["ids"], arrays["features"]
+            except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile):
+                with suppress(OSError):
+                    path.unlink()
+                continue
+            with suppress(OSError):
+                os.utime(path)
+            yield ids, features
+
+    def add(self, ids: np.ndarray, features: np.ndarray) -> None:
+        self._unsaved.append((ids, features))
+        if time.monotonic() - self._saved_at > _SAVE_SECONDS or len(self._unsaved) * len(ids) >= _SAVE_TILES:
+            self.save()
+
+    def save(self) -> None:
+        unsaved, self._unsaved, self._saved_at = self._unsaved, [], time.monotonic()
+        if unsaved and self._limit:
+            ids, features = (np.concatenate(parts) for parts in zip(*unsaved, strict=True))
+            with suppress(OSError):
+                self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                with new_file(self._folder / f"{self._key}-{uuid.uuid4().hex}.npz") as partial:
+                    np.savez(partial, ids=ids, features=features)
+                _prune(self._folder, self._limit)
+
+
+def _limit() -> float:
+    text = os.environ.get(LIMIT_VARIABLE) or DEFAULT_GB
+    with suppress(ValueError):
+        if 0 <= float(text) < math.inf:
+            return float(text) * 1e9
+    raise FlowSurvError(f"{LIMIT_VARIABLE} must be a number of gigabytes, or 0 for no cache, not '{text}'.")
+
+
+def _prune(folder: Path, limit: float) -> None:
+    """Remove the files that were used longest ago until the rest fit. Other processes may be doing the same."""
+    files = []
+    for path in folder.rglob("*.npz"):
+        with suppress(OSError):
+            status = path.stat()
+            files.append((status.st_mtime_ns, status.st_size, path))
+    total = 0
+    for _, size, path in sorted(files, reverse=True):
+        total += size
+        if total > limit:
+            path.unlink(missing_ok=True)

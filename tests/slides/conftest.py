@@ -1,0 +1,27 @@
+"""An encoder whose features can be checked by eye."""
+
+import pytest
+import torch
+
+from flowsurv.slides.encoders import Encoder
+
+
+class MeanColour(torch.nn.Module):
+    """A tile's mean colour, scaled to about 1 and repeated to the 12 values that the small model takes."""
+
+    tiles = 0
+
+    def forward(self, pixels):
+        self.tiles += len(pixels)
+        return ((pixels.float().mean((2, 3)) - 160) / 30).repeat(1, 4)
+
+
+@pytest.fixture
+def counter(monkeypatch, tmp_path):
+    """Stands in for every encoder and counts the tiles that it is given. The cache starts empty."""
+    network = MeanColour()
+    encoder = Encoder(network, 32, torch.float32, None)
+    encoder.batch = 4
+    monkeypatch.setattr("flowsurv.slides.embed.load_encoder", lambda *_: encoder)
+    monkeypatch.setenv("FLOWSURV_CACHE", str(tmp_path / "cache"))
+    return network
