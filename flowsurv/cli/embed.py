@@ -1,35 +1,57 @@
 """`flowsurv embed`."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
-from flowsurv.cli.console import progress_bars
-from flowsurv.errors import FlowSurvError
+from flowsurv.cli.console import note, progress_bars
 
 
 def embed(
-    slides: Annotated[list[Path], typer.Argument(metavar="SLIDE...", help="Slides, or folders of tiles.")],
+    slides: Annotated[
+        list[Path], typer.Argument(metavar="SLIDE...", help="Slides, folders of slides, or folders of tiles.")
+    ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where each <slide name>.h5 goes.")],
-    encoder: Annotated[str, typer.Option(metavar="NAME")] = "resnet50",
+    encoder: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="resnet50, hipt, uni, uni2, virchow, virchow2, h-optimus-0, h-optimus-1, phikon, phikon-v2, midnight, "
+            "a timm model or a Hugging Face repository.",
+        ),
+    ] = "resnet50",
     mpp: Annotated[
         float | None, typer.Option(help="Microns per pixel, where the slides lack it or have it wrong.")
     ] = None,
-    tile_um: Annotated[float, typer.Option(help="Tile width in microns.")] = 256,
-    stain: Annotated[Literal["macenko", "none"], typer.Option(help="Stain normalisation.")] = "macenko",
+    tile_um: Annotated[float | None, typer.Option(help="Tile width in microns. Default: the encoder's.")] = None,
+    stain: Annotated[
+        Literal["macenko", "none"] | None, typer.Option(help="Stain normalisation. Default: the encoder's.")
+    ] = None,
+    tissue: Annotated[bool, typer.Option("--tissue", help="Also draw each slide's mask, in DIR/tissue.")] = False,
+    workers: Annotated[int | None, typer.Option(metavar="N", min=1, help="Local processes, such as one a GPU.")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")] = None,
 ) -> None:
-    """Encode slides into bags. The defaults make bags that the shipped resnet50 models take."""
-    from flowsurv.slides import embed as embedding
-    from flowsurv.slides.bags import write_bag
-    from flowsurv.slides.recipe import Recipe
+    """Encode slides into bags. Run it again to finish an interrupted run: finished slides are skipped."""
+    from flowsurv.slides.batch import Order, embed_all
+    from flowsurv.slides.presets import recipe_for
+    from flowsurv.slides.weights import download_notice
 
-    targets = [out / f"{slide.resolve().name if slide.is_dir() else slide.stem}.h5" for slide in slides]
-    for target in targets:
-        if target.exists() or targets.count(target) > 1:
-            raise FlowSurvError(f"{target} would be overwritten. Choose another folder, or rename the slide.")
-    for slide, target in zip(slides, targets, strict=True):
-        with progress_bars() as progress:
-            bag = embedding.embed(slide, Recipe(encoder=encoder, tile_um=tile_um, stain=stain), mpp, progress=progress)
-        write_bag(bag, target)
-        print(f"{target}: {len(bag.features)} tiles")
+    order = Order(out.absolute(), recipe_for(encoder, tile_um, stain), mpp, tissue)
+    if (workers or scheduler) and (notice := download_notice(order.recipe.encoder)):
+        note(notice)
+    counts: Counter[str] = Counter()
+    failures = []
+    with progress_bars() as progress:
+        for outcome in embed_all(slides, order, workers, scheduler, progress):
+            counts[outcome.status] += 1
+            if outcome.status == "failed":
+                failures.append(outcome)
+            result = "failed" if outcome.status == "failed" else f"{outcome.status}, {outcome.tiles:,} tiles"
+            print(f"{outcome.slide.name}: {result}", flush=True)
+    print(f"{counts['encoded']} encoded, {counts['skipped']} skipped, {counts['failed']} failed. Bags are in {out}.")
+    for outcome in failures:
+        note(outcome.reason if outcome.slide.name in outcome.reason else f"{outcome.slide}: {outcome.reason}")
+    if failures:
+        raise typer.Exit(1)

@@ -1,0 +1,142 @@
+"""Run one function over many items: here, in local worker processes, or on a Dask cluster."""
+
+import logging
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+from flowsurv.errors import FlowSurvError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_LOOPBACK = "127.0.0.1"
+
+
+def run_all(
+    function: Callable[[Item], Result], items: Iterable[Item], workers: int | None = None, scheduler: str | None = None
+) -> Iterator[tuple[Item, Result | Exception]]:
+    """Yield (item, its result or the exception that it raised) as each one finishes.
+
+    With neither `workers` nor a `scheduler` address, the items run in this process, in order. Otherwise the function
+    and items must be picklable, and the function safe to repeat: when a worker dies, its item goes to another.
+    """
+    if workers is not None and (scheduler or workers < 1):
+        raise FlowSurvError("Give either a number of workers, at least 1, or a scheduler's address.")
+    waiting = deque(items)
+    if not (workers or scheduler) or not waiting:
+        yield from ((item, _attempt(function, item)) for item in waiting)
+        return
+    with _connect(workers and min(workers, len(waiting)), scheduler) as client:
+        try:
+            yield from _distribute(client, function, waiting)
+        except OSError as error:
+            raise _lost() from error
+
+
+def _attempt(function: Callable[[Item], Result], item: Item) -> Result | Exception:
+    try:
+        return function(item)
+    except Exception as error:  # noqa: BLE001 - handed to the caller, so that one item cannot stop the others
+        return error
+
+
+def _distribute(
+    client: Any, function: Callable[[Item], Result], waiting: deque[Item]
+) -> Iterator[tuple[Item, Result | Exception]]:
+    """Submit no more items than can run. Dask blames a worker's death on all that was queued there."""
+    from distributed import KilledWorker, wait
+
+    running: dict[Any, Item] = {}
+    idle = False
+    while waiting or running:
+        if client.status != "running":
+            raise _lost()
+        threads = sum(client.nthreads().values())
+        if not threads and not idle and client.cluster is None:
+            logging.getLogger(__name__).warning("The scheduler has no workers. Waiting for one to join.")
+        idle = not threads
+        while waiting and len(running) < max(threads, 1):
+            item = waiting.popleft()
+            running[client.submit(_call, _Opaque(function, item), pure=False)] = item
+        try:
+            wait(list(running), timeout=2, return_when="FIRST_COMPLETED")
+        except TimeoutError:
+            continue
+        for future in [future for future in running if future.done()]:
+            if future.cancelled():
+                raise _lost()
+            result = future.exception() or future.result()
+            if isinstance(result, KilledWorker):
+                result = FlowSurvError("Every worker that tried this died: it crashes them, or needs more memory.")
+            yield running.pop(future), result
+
+
+class _Opaque:
+    """Keeps Dask from reading tuples and lists in an item as parts of a task graph."""
+
+    def __init__(self, function: Callable[[Any], Any], item: Any) -> None:
+        self.function, self.item = function, item
+
+
+def _call(task: _Opaque) -> Any:
+    return _attempt(task.function, task.item)
+
+
+def _lost() -> FlowSurvError:
+    return FlowSurvError("The connection to the Dask scheduler was lost. Start it, and run the command again.")
+
+
+@contextmanager
+def _connect(workers: int | None, scheduler: str | None) -> Iterator[Any]:
+    import dask
+    from distributed import Client
+
+    with ExitStack() as stack:
+        stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "10GB"}))
+        address = stack.enter_context(_local_cluster(workers)) if workers else scheduler
+        try:
+            client = stack.enter_context(Client(address, set_as_default=False))
+        except (OSError, ValueError, TypeError) as error:
+            raise FlowSurvError(
+                f"No Dask scheduler answers at {scheduler}. Give the address that `dask scheduler` printed."
+            ) from error
+        stack.enter_context(client.as_current())
+        yield client
+
+
+@contextmanager
+def _local_cluster(count: int) -> Iterator[Any]:
+    """Workers share out the GPUs and cores. Throwaway certificates keep the machine's other users from joining."""
+    import dask
+    import torch
+    from distributed import Nanny, Scheduler, Security, SpecCluster
+
+    security = Security.temporary()
+    shared = {"host": _LOOPBACK, "protocol": "tls", "security": security, "dashboard_address": f"{_LOOPBACK}:0"}
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    gpus = visible.split(",") if visible else list(map(str, range(torch.cuda.device_count())))
+    threads = str(max(1, torch.get_num_threads() // count))
+
+    def worker(number: int) -> dict[str, Any]:
+        env = {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
+        env |= {"CUDA_VISIBLE_DEVICES": gpus[number % len(gpus)]} if gpus else {}
+        options = {"nthreads": 1, "memory_limit": 0, "env": env, "silence_logs": logging.CRITICAL}
+        return {"cls": Nanny, "options": shared | options}
+
+    settings: dict[str, Any] = {
+        "distributed.nanny.pre-spawn-environ": {},
+        "distributed.scheduler.http.routes": [],
+        "distributed.worker.http.routes": [],
+    }
+    with (
+        dask.config.set(settings),
+        SpecCluster(
+            {number: worker(number) for number in range(count)},
+            {"cls": Scheduler, "options": shared | {"port": 0, "dashboard": False}},
+            security=security,
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+    ):
+        yield cluster
