@@ -5,6 +5,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from flowsurv.errors import FlowSurvError
@@ -58,8 +59,8 @@ def _distribute(
             logging.getLogger(__name__).warning("The scheduler has no workers. Waiting for one to join.")
         idle = not threads
         while waiting and len(running) < max(threads, 1):
-            item = waiting.popleft()
-            running[client.submit(_call, _Opaque(function, item), pure=False)] = item
+            item = waiting.popleft()  # Bound to the function, or Dask would read a tuple in it as a task.
+            running[client.submit(partial(_attempt, function, item), pure=False)] = item
         try:
             wait(list(running), timeout=2, return_when="FIRST_COMPLETED")
         except TimeoutError:
@@ -71,17 +72,6 @@ def _distribute(
             if isinstance(result, KilledWorker):
                 result = FlowSurvError("Every worker that tried this died: it crashes them, or needs more memory.")
             yield running.pop(future), result
-
-
-class _Opaque:
-    """Keeps Dask from reading tuples and lists in an item as parts of a task graph."""
-
-    def __init__(self, function: Callable[[Any], Any], item: Any) -> None:
-        self.function, self.item = function, item
-
-
-def _call(task: _Opaque) -> Any:
-    return _attempt(task.function, task.item)
 
 
 def _lost() -> FlowSurvError:

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from flowsurv.cli.console import note, progress_bars
+from flowsurv.progress import silent
 
 
 def embed(
@@ -34,22 +35,26 @@ def embed(
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")] = None,
 ) -> None:
     """Encode slides into bags. Run it again to finish an interrupted run: finished slides are skipped."""
-    from flowsurv.slides.batch import Order, embed_all
+    from flowsurv.slides.batch import Order, collect, embed_all
     from flowsurv.slides.presets import recipe_for
     from flowsurv.slides.weights import download_notice
 
     order = Order(out.absolute(), recipe_for(encoder, tile_um, stain), mpp, tissue)
     if (workers or scheduler) and (notice := download_notice(order.recipe.encoder)):
         note(notice)
+    slides = collect(slides, order)
     counts: Counter[str] = Counter()
     failures = []
     with progress_bars() as progress:
-        for outcome in embed_all(slides, order, workers, scheduler, progress):
+        overall = progress if len(slides) > 1 else silent
+        overall("Slides", 0, len(slides))
+        for done, outcome in enumerate(embed_all(slides, order, workers, scheduler, progress), start=1):
             counts[outcome.status] += 1
             if outcome.status == "failed":
                 failures.append(outcome)
-            result = "failed" if outcome.status == "failed" else f"{outcome.status}, {outcome.tiles:,} tiles"
-            print(f"{outcome.slide.name}: {result}", flush=True)
+            result = "failed" if outcome.status == "failed" else f"{outcome.status}, tiles: {outcome.tiles:,}"
+            print(f"[{done}/{len(slides)}] {outcome.slide.name}: {result}", flush=True)
+            overall("Slides", done, len(slides))
     print(f"{counts['encoded']} encoded, {counts['skipped']} skipped, {counts['failed']} failed. Bags are in {out}.")
     for outcome in failures:
         note(outcome.reason if outcome.slide.name in outcome.reason else f"{outcome.slide}: {outcome.reason}")

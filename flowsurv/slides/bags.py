@@ -12,7 +12,8 @@ import torch
 
 from flowsurv.atomic import new_file
 from flowsurv.errors import FlowSurvError
-from flowsurv.slides.pickles import UNREADABLE, load_saved
+from flowsurv.slides.damage import UNREADABLE
+from flowsurv.slides.pickles import load_saved
 from flowsurv.slides.presets import standard_name
 from flowsurv.slides.recipe import Recipe
 
@@ -89,7 +90,7 @@ def read_bag(path: Path, encoder: str | None = None) -> Bag:
     try:
         bag = (_read_h5 if path.suffix.lower() == ".h5" else _read_pt)(path, encoder)
         features = np.asarray(bag.features, dtype=np.float32)
-    except (*UNREADABLE, AttributeError, ArithmeticError) as error:
+    except UNREADABLE as error:
         raise FlowSurvError(
             f"{path.name} cannot be read as a bag: it is damaged, or holds something other than tile features. "
             "Make it again with `flowsurv embed`."

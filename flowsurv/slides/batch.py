@@ -24,6 +24,8 @@ from flowsurv.slides.sources import content_files, content_hash, find_slides, sl
 from flowsurv.slides.tiles import open_tiles
 from flowsurv.slides.weights import WeightsUnavailableError
 
+_PICTURES = "tissue"
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -46,40 +48,37 @@ class Order:
         return self.out / f"{slide_name(slide)}.h5"
 
 
+def collect(paths: Sequence[Path], order: Order) -> list[Path]:
+    """The slides at or below `paths`. A path that holds none is kept, to fail with its reason."""
+    found = (slide for path in map(Path.absolute, paths) for slide in find_slides(path) or [path])
+    return [slide for slide in dict.fromkeys(found) if not slide.is_relative_to(order.out.absolute() / _PICTURES)]
+
+
 def embed_all(
-    paths: Sequence[Path],
+    slides: Sequence[Path],
     order: Order,
     workers: int | None = None,
     scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Iterator[Outcome]:
-    """One outcome for each slide at or below `paths`, as they finish. Only missing weights end the run early."""
+    """One outcome for each slide, as they finish. Only missing weights end the run early."""
     check_mpp(order.mpp)
     check_name(order.recipe.encoder)
-    found = {path: find_slides(path.absolute()) for path in paths}
-    slides = list(dict.fromkeys(slide for path in paths for slide in found[path] or [path.absolute()]))
     order.out.mkdir(parents=True, exist_ok=True)
     names = Counter(order.target(slide).name.casefold() for slide in slides)
     clashing = {slide for slide in slides if names[order.target(slide).name.casefold()] > 1}
-
-    def outcomes() -> Iterator[Outcome]:
-        for slide in sorted(clashing):
-            reason = f"Several slides would be written to {order.target(slide).name}. Rename all but one."
-            yield Outcome(slide, "failed", reason=reason)
-        work = partial(_embed_one, order=order, progress=silent if workers or scheduler else progress)
-        for slide, result in run_all(work, [slide for slide in slides if slide not in clashing], workers, scheduler):
-            if isinstance(result, WeightsUnavailableError):
-                raise result
-            if isinstance(result, Exception):
-                known = isinstance(result, FlowSurvError)
-                yield Outcome(slide, "failed", reason=str(result) if known else f"{type(result).__name__}: {result}")
-            else:
-                yield result
-
-    progress("Slides", 0, len(slides))
-    for done, outcome in enumerate(outcomes(), start=1):
-        yield outcome
-        progress("Slides", done, len(slides))
+    for slide in sorted(clashing):
+        reason = f"Several slides would be written to {order.target(slide).name}. Rename all but one."
+        yield Outcome(slide, "failed", reason=reason)
+    work = partial(_embed_one, order=order, progress=silent if workers or scheduler else progress)
+    for slide, result in run_all(work, [slide for slide in slides if slide not in clashing], workers, scheduler):
+        if isinstance(result, WeightsUnavailableError):
+            raise result
+        if isinstance(result, Exception):
+            known = isinstance(result, FlowSurvError)
+            yield Outcome(slide, "failed", reason=str(result) if known else f"{type(result).__name__}: {result}")
+        else:
+            yield result
 
 
 def _embed_one(slide: Path, order: Order, progress: Progress) -> Outcome:
@@ -95,7 +94,7 @@ def _embed_one(slide: Path, order: Order, progress: Progress) -> Outcome:
                 stream_bag(encoding.bags[0], ((rows, values) for _, rows, values in parts), target, notes)
         count = encoding.total
     remove_leftovers(target)
-    picture = order.out / "tissue" / f"{target.stem}.jpg"
+    picture = order.out / _PICTURES / f"{target.stem}.jpg"
     if order.pictures and not picture.exists():
         with open_tiles(slide, order.recipe, order.mpp) as tiles:
             if tiles.bag.coords is not None:

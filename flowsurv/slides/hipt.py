@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from flowsurv.errors import FlowSurvError
-from flowsurv.slides.pickles import UNREADABLE, load_saved
+from flowsurv.slides.damage import UNREADABLE
+from flowsurv.slides.pickles import load_saved
 
 REGION = 4096
 _PATCH = 256

@@ -81,7 +81,7 @@ def tissue(bag: Bag) -> Image.Image:
     draw = ImageDraw.Draw(painted)
     for box in _boxes(bag, downsample):
         draw.rectangle(box, outline="darkgreen")
-    return captioned(painted, [f"{len(bag.features):,} tiles (outlined). What is greyed is not taken for tissue."])
+    return captioned(painted, [f"Tiles (outlined): {len(bag.features):,}. What is greyed is not taken for tissue."])
 
 
 def captioned(image: Image.Image, lines: Sequence[str], legend: bool = False) -> Image.Image:

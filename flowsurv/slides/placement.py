@@ -27,7 +27,7 @@ def on_slide(bag: Bag, path: Path, mpp: float | None = None) -> Bag:
             f"{bag.source.name} has no coordinates, so it cannot be drawn over {path.name}. "
             "Give the .h5 bag, or one of the two alone."
         )
-    with Slide(path, mpp or bag.mpp) as slide:
+    with Slide(path, bag.mpp or mpp) as slide:
         bag = in_pixels(bag, slide.mpp)
         assert bag.coords is not None
         if bag.slide_size not in (None, slide.size) or (bag.coords >= slide.size).any():
@@ -38,7 +38,7 @@ def on_slide(bag: Bag, path: Path, mpp: float | None = None) -> Bag:
 def in_pixels(bag: Bag, mpp: float | None) -> Bag:
     """Fill in what the slide's resolution settles: STAMP's positions in pixels, and the tile width in both units."""
     check_mpp(mpp)
-    if not (mpp := mpp or bag.mpp):
+    if not (mpp := bag.mpp or mpp):
         return bag
     tile_um = bag.recipe.tile_um or (round(bag.side * mpp, 1) if bag.side else None)
     return replace(

@@ -20,7 +20,6 @@ class Preset:
 
     repository: str
     library: Literal["timm", "transformers"]
-    width: int
     colours: Colours = IMAGENET
     with_mean: bool = False
     """Whether the mean of the patch tokens is appended."""
@@ -42,15 +41,15 @@ _UNI2 = _SCALED | {
 }
 _OPTIMUS: Colours = (0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.177517)
 PRESETS = {
-    "uni": Preset("MahmoodLab/UNI", "timm", 1024, options=_SCALED),
-    "uni2": Preset("MahmoodLab/UNI2-h", "timm", 1536, options=_UNI2, swiglu=True),
-    "virchow": Preset("paige-ai/Virchow", "timm", 2560, with_mean=True, swiglu=True),
-    "virchow2": Preset("paige-ai/Virchow2", "timm", 2560, with_mean=True, swiglu=True),
-    "h-optimus-0": Preset("bioptimus/H-optimus-0", "timm", 1536, _OPTIMUS, options=_SCALED),
-    "h-optimus-1": Preset("bioptimus/H-optimus-1", "timm", 1536, _OPTIMUS, options=_SCALED),
-    "phikon": Preset("owkin/phikon", "transformers", 768),
-    "phikon-v2": Preset("owkin/phikon-v2", "transformers", 1024),
-    "midnight": Preset("kaiko-ai/midnight", "transformers", 3072, HALF, with_mean=True),
+    "uni": Preset("MahmoodLab/UNI", "timm", options=_SCALED),
+    "uni2": Preset("MahmoodLab/UNI2-h", "timm", options=_UNI2, swiglu=True),
+    "virchow": Preset("paige-ai/Virchow", "timm", with_mean=True, swiglu=True),
+    "virchow2": Preset("paige-ai/Virchow2", "timm", with_mean=True, swiglu=True),
+    "h-optimus-0": Preset("bioptimus/H-optimus-0", "timm", _OPTIMUS, options=_SCALED),
+    "h-optimus-1": Preset("bioptimus/H-optimus-1", "timm", _OPTIMUS, options=_SCALED),
+    "phikon": Preset("owkin/phikon", "transformers"),
+    "phikon-v2": Preset("owkin/phikon-v2", "transformers"),
+    "midnight": Preset("kaiko-ai/midnight", "transformers", HALF, with_mean=True),
 }
 _ALIASES = {
     "uni-v1": "uni",

@@ -35,21 +35,26 @@ def tiles_inside(path: Path, coords: np.ndarray, side: int, origin: tuple[int, i
 def region_mask(path: Path, shape: tuple[int, ...], downsample: float, corner: tuple[int, ...] = (0, 0)) -> np.ndarray:
     """The union of the file's polygons, without their holes, on a [rows, columns] grid that starts at `corner`."""
     mask = np.zeros(shape, dtype=bool)
+    for rings in read_polygons(path):
+        layer = Image.new("1", (shape[1], shape[0]))
+        for index, ring in enumerate(rings):
+            ImageDraw.Draw(layer).polygon(((ring - corner) / downsample - 0.5).ravel().tolist(), fill=int(index == 0))
+        mask |= np.asarray(layer)
+    return mask
+
+
+def read_polygons(path: Path) -> list[list[np.ndarray]]:
+    """Each polygon as its outline and then its holes: [points, 2], measured from the slide's `origin`."""
     try:
-        polygons = list(_polygons(json.loads(read_text(path))))
-        for rings in polygons:
-            layer = Image.new("1", (shape[1], shape[0]))
-            for index, ring in enumerate(rings):
-                points = (np.array(ring, dtype=float)[:, :2] - corner) / downsample - 0.5
-                if not (np.abs(points) < 1e8).all():
-                    raise ValueError("a point lies on no slide")
-                ImageDraw.Draw(layer).polygon(points.ravel().tolist(), fill=int(index == 0))
-            mask |= np.asarray(layer)
-    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        found = _polygons(json.loads(read_text(path)))
+        polygons = [[np.array(ring, dtype=float)[:, [0, 1]] for ring in rings] for rings in found]
+        if not all(len(ring) > 2 and (np.abs(ring) < 1e8).all() for rings in polygons for ring in rings):
+            raise ValueError("an outline encloses nothing, or lies on no slide")
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
         raise FlowSurvError(f"{path.name} is not valid GeoJSON. Export the annotation from QuPath again.") from error
     if not polygons:
         raise FlowSurvError(f"{path.name} holds no polygon. Draw an area, not a point or a line.")
-    return mask
+    return polygons
 
 
 def _polygons(node: Any) -> Iterator[list[Any]]:

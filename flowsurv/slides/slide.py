@@ -1,7 +1,6 @@
 """An open slide with a known resolution, read as RGB on white."""
 
 import math
-import struct
 from itertools import pairwise, product
 from pathlib import Path
 from typing import Self
@@ -12,6 +11,7 @@ from PIL import Image, JpegImagePlugin, PngImagePlugin
 
 from flowsurv.errors import FlowSurvError
 from flowsurv.slides.archives import unpack
+from flowsurv.slides.damage import UNREADABLE
 from flowsurv.slides.sources import entry_file
 from flowsurv.slides.tiff import TiffSlide, check_flat_size, is_plain_pyramid
 
@@ -22,16 +22,7 @@ MAX_SIDE = 1_000_000
 _BLOCK = 2048
 _WHOLE = 5200
 """The longest side that is read in one piece."""
-_DAMAGE = (
-    openslide.OpenSlideError,
-    OSError,
-    EOFError,
-    ValueError,
-    RuntimeError,
-    LookupError,
-    SyntaxError,
-    struct.error,
-)
+_DAMAGE = (openslide.OpenSlideError, *UNREADABLE)
 
 
 class UnknownResolutionError(FlowSurvError):

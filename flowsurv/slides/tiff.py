@@ -1,6 +1,7 @@
 """TIFF slides that OpenSlide does not read, or reads without their pyramid: OME-TIFF, JPEG 2000, strips."""
 
 import logging
+from contextlib import ExitStack
 from functools import lru_cache
 from itertools import product
 from pathlib import Path
@@ -35,7 +36,7 @@ def check_flat_size(name: str, width: int, height: int) -> None:
 
 def is_plain_pyramid(path: Path) -> bool:
     """Whether OpenSlide's generic TIFF reader sees all that the file holds."""
-    with tifffile.TiffFile(path) as file:
+    with path.open("rb") as handle, tifffile.TiffFile(handle) as file:
         page = file.pages.first
         return not (file.is_ome or file.is_imagej or page.subifds or page.compression in _JPEG_2000)
 
@@ -44,14 +45,12 @@ class TiffSlide:
     """The largest image of a TIFF file, with the part of OpenSlide's interface that `Slide` uses."""
 
     def __init__(self, path: Path) -> None:
-        self._file = tifffile.TiffFile(path)
-        try:
+        with ExitStack() as stack:
+            self._file = stack.enter_context(tifffile.TiffFile(stack.enter_context(path.open("rb"))))
             index, series = max(enumerate(self._file.series), key=lambda pair: pair[1].keyframe.size)
             self._levels = [_Level(level, path.name) for level in series.levels]
             mpp = self._mpp(index, series.keyframe)
-        except BaseException:
-            self._file.close()
-            raise
+            self._opened = stack.pop_all()
         self.dimensions = self._levels[0].width, self._levels[0].height
         self.level_downsamples = [
             (self.dimensions[0] / level.width + self.dimensions[1] / level.height) / 2 for level in self._levels
@@ -65,7 +64,7 @@ class TiffSlide:
     def close(self) -> None:
         for level in self._levels:
             level.segment.cache_clear()
-        self._file.close()
+        self._opened.close()
 
     def _mpp(self, index: int, page: Any) -> float | None:
         if self._file.ome_metadata:
@@ -83,6 +82,8 @@ class _Level:
     def __init__(self, series: Any, name: str) -> None:
         self._pages, self._key = list(series.pages), series.keyframe
         key = self._key
+        if any(page is None or page.parent is not series.parent for page in self._pages):
+            raise FlowSurvError(f"{name} is incomplete, or only a part of an OME-TIFF. Export the slide as one file.")
         self.width, self.height = key.imagewidth, key.imagelength
         layout = len(self._pages), key.samplesperpixel
         if key.dtype != np.uint8 or layout not in ((1, 3), (1, 4), (3, 1)) or key.photometric not in (1, 2, 6):

@@ -14,13 +14,12 @@ from flowsurv.slides.archives import unpack
 from flowsurv.slides.bags import Bag
 from flowsurv.slides.presets import tile_width
 from flowsurv.slides.recipe import Recipe
-from flowsurv.slides.slide import Slide, check_mpp
+from flowsurv.slides.slide import STATED_MPP, Slide, check_mpp
 from flowsurv.slides.sources import content_files, is_tile_folder
 from flowsurv.slides.tile_files import list_tiles, read_tile
-from flowsurv.slides.tissue import find_tiles, no_tissue, stained_pixels
+from flowsurv.slides.tissue import find_tiles, looks_like_he, no_tissue, stained_pixels
 
 _MIN_TISSUE_IN_FILE = 0.1
-_COARSEST_MPP = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +70,7 @@ def tiles_from_files(files: Sequence[Path], recipe: Recipe, mpp: float | None, s
             f"The tiles in {source.name} belong to {len(patients)} patients ({patients[0]}, {patients[1]}, …). "
             "Give one patient's tiles."
         )
-    kept = []
+    kept, thumbnails = [], []
     for file in files:
         image = read_tile(file)
         if mpp is not None and not 0.9 <= image.width * mpp / tile_um <= 1.1:
@@ -79,14 +78,16 @@ def tiles_from_files(files: Sequence[Path], recipe: Recipe, mpp: float | None, s
                 f"At {mpp:g} µm/px, {file.name} is {image.width * mpp:.0f} µm wide, but tiles must be {tile_um:g} µm. "
                 "Give the slide itself, or tiles of that width."
             )
-        if mpp is None and tile_um / image.width > _COARSEST_MPP:
+        if mpp is None and not STATED_MPP[0] <= tile_um / image.width <= STATED_MPP[1]:
             raise FlowSurvError(
-                f"{file.name} is {image.width} px wide, too few for the {tile_um:g} µm tiles that '{recipe.encoder}' "
-                "is given here. Give the slide itself."
+                f"{file.name} is {image.width} px wide, which is implausible for a tile of {tile_um:g} µm. "
+                "Give the slide or the picture itself, not a folder."
             )
-        if stained_pixels(np.asarray(image.resize((32, 32), Image.Resampling.BOX))).mean() >= _MIN_TISSUE_IN_FILE:
+        thumbnail = np.asarray(image.resize((32, 32), Image.Resampling.BOX))
+        if stained_pixels(thumbnail).mean() >= _MIN_TISSUE_IN_FILE:
             kept.append(file)
-    if not kept:
+            thumbnails.append(thumbnail)
+    if not kept or not looks_like_he(np.vstack(thumbnails[:: len(kept) // 1000 + 1])):
         raise no_tissue(source.name)
 
     def read(row: int, pixels: int) -> Image.Image:

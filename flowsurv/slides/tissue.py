@@ -18,6 +18,7 @@ LARGE_TILE_UM = 1024
 """Tiles wider than this may overhang the slide and be mostly glass, or a biopsy would have none."""
 _MIN_TISSUE_IN_LARGE = 0.05
 _OPAQUE = 1.2
+_MIN_PINKNESS = 0.26
 _MASK_UM = 16
 _MAX_MASK_PIXELS = 10_000_000
 _STROKE_UM = 110
@@ -39,14 +40,20 @@ def stained_pixels(rgb: np.ndarray) -> np.ndarray:
     return _stained(*_densities(rgb))
 
 
+def looks_like_he(rgb: np.ndarray) -> bool:
+    """Whether a picture of tissue has the hue of H&E overall. Stain normalisation would hide that it has not."""
+    return _pink_enough(*_densities(rgb))
+
+
 def tissue_mask(rgb: np.ndarray, mpp: float) -> np.ndarray:
-    """Stained pixels that are not under ink. Empty if most of the picture has a colour that H&E does not give."""
+    """Stained pixels that are not under ink. Empty if the picture as a whole does not have the colours of H&E."""
     red, green, blue = _densities(rgb)
     stained = _stained(red, green, blue)
     foreign = (~stained & (np.maximum(np.maximum(red, green), blue) > 0.3) & (rgb.max(2) > 16)).mean()
     if not stained.any() or (foreign > 0.5 and foreign > 3 * stained.mean()):
         return np.zeros_like(stained)
-    return ndimage.median_filter(stained & ~_ink(red, green, blue, stained, mpp), 3)
+    mask = ndimage.median_filter(stained & ~_ink(red, green, blue, stained, mpp), 3)
+    return mask if _pink_enough(red[mask], green[mask], blue[mask]) else np.zeros_like(mask)
 
 
 def tissue_picture(slide: Slide, tile_um: float) -> tuple[np.ndarray, float]:
@@ -103,6 +110,12 @@ def _stained(red: np.ndarray, green: np.ndarray, blue: np.ndarray) -> np.ndarray
     """Both stains absorb green most; glass and opaque, green and blue ink do not."""
     tint = green - (red + blue) / 2
     return (tint > 0.03) & (tint > 0.14 * green) & (green > 1.1 * blue) & (green > 0.9 * red) & (blue < _OPAQUE)
+
+
+def _pink_enough(red: np.ndarray, green: np.ndarray, blue: np.ndarray) -> bool:
+    """Brown DAB over blue haematoxylin can pass for H&E pixel by pixel, but it is far greyer."""
+    dense = green > 0.3
+    return not dense.any() or bool(np.median(1 - (red + blue)[dense] / 2 / green[dense]) > _MIN_PINKNESS)
 
 
 def _ink(red: np.ndarray, green: np.ndarray, blue: np.ndarray, stained: np.ndarray, mpp: float) -> np.ndarray:

@@ -85,7 +85,7 @@ def test_geojson_is_measured_from_the_scanned_area_even_without_the_slide(counte
     np.testing.assert_allclose([covered.min(0), covered.max(0)], [[0, 0], [31, 47]], atol=1)
 
 
-@pytest.mark.parametrize("saved", [torch.tensor(FEATURES), FEATURES, FEATURES.astype(np.float16)])
+@pytest.mark.parametrize("saved", [torch.tensor(FEATURES), FEATURES, np.asfortranarray(FEATURES, ">f2")])
 def test_a_saved_tensor_or_array_is_a_bag(tmp_path, saved):
     torch.save(saved, tmp_path / "bag.pt")
     np.testing.assert_allclose(read_bag(tmp_path / "bag.pt", "uni").features, FEATURES, atol=2e-3)

@@ -18,7 +18,7 @@ from distributed import LocalCluster
 from flowsurv import FlowSurvError
 from flowsurv.cluster import run_all
 from flowsurv.slides.bags import read_bag
-from flowsurv.slides.batch import Order, embed_all
+from flowsurv.slides.batch import Order, collect, embed_all
 from flowsurv.slides.embed import embed
 from flowsurv.slides.recipe import Recipe
 from tests.slides.support import colours, tissue_grid, write_grid
@@ -33,8 +33,8 @@ def collection(folder, count, shape=(2, 3)):
     return folder
 
 
-def statuses(*arguments):
-    return {outcome.slide.name: outcome.reason or outcome.status for outcome in embed_all(*arguments)}
+def statuses(paths, order):
+    return {outcome.slide.name: outcome.reason or outcome.status for outcome in embed_all(collect(paths, order), order)}
 
 
 @contextmanager
@@ -55,7 +55,7 @@ def while_running(process, find):
 
 
 def test_a_rerun_skips_what_is_done_and_replaces_nothing(counter, tmp_path):
-    slides, order = collection(tmp_path / "slides", 3), Order(tmp_path / "bags", RAW, pictures=True)
+    slides, order = collection(tmp_path / "slides", 3), Order(tmp_path / "slides" / "bags", RAW, pictures=True)
     assert set(statuses([slides], order).values()) == {"encoded"}
     np.testing.assert_allclose(colours(read_bag(order.out / "s1.h5")), tissue_grid(2, 3, 1).reshape(-1, 3), atol=3)
     assert len(list(order.out.glob("tissue/*.jpg"))) == 3
@@ -65,6 +65,7 @@ def test_a_rerun_skips_what_is_done_and_replaces_nothing(counter, tmp_path):
     (order.out / "s2.h5").write_bytes(b"someone else's")
     before = {path: path.read_bytes() for path in order.out.glob("*.h5")}
     second = statuses([slides], order)
+    assert len(second) == 3
     assert second["s0.tiff"] == "skipped" and "another slide" in second["s1.tiff"] and "damaged" in second["s2.tiff"]
     assert "not made with" in statuses([slides], Order(order.out, RAW.model_copy(update={"tile_um": 128})))["s0.tiff"]
     assert "made at 2 µm/px" in statuses([slides], Order(order.out, RAW, mpp=1.0))["s0.tiff"]

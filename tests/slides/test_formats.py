@@ -155,6 +155,19 @@ def test_the_command_says_one_line_about_a_cut_off_file(command, data, tmp_path)
     assert done.returncode == 1 and len(done.stderr.splitlines()) == 1 and "incomplete" in done.stderr
 
 
+@given(st.dictionaries(st.integers(4, 260), st.integers(0, 255), min_size=1, max_size=3))
+def test_a_damaged_header_is_read_or_refused_but_never_a_traceback(lossless, changes):
+    content, path = bytearray(lossless.path.read_bytes()), lossless.path.with_name("damaged.tif")
+    for place, value in changes.items():
+        content[place] = value
+    path.write_bytes(content)
+    try:
+        with Slide(path, 0.5) as slide:
+            assert slide.read(0, 0, (100, 100), (50, 50)).size == (50, 50)
+    except FlowSurvError as error:
+        assert "damaged.tif" in str(error)
+
+
 def test_a_fluorescence_tiff_does_not_look_like_he(tmp_path):
     tifffile.imwrite(tmp_path / "a.ome.tif", np.ones((5, 64, 64), np.uint16), metadata=OME | {"axes": "CYX"})
     with pytest.raises(FlowSurvError, match="does not look like H&E"):

@@ -1,0 +1,163 @@
+"""The figures in docs/slides.md.
+
+    python benchmarks/slides.py memory TILES               peak memory of `flowsurv embed` on a gigapixel slide
+    python benchmarks/slides.py unfamiliar TILES COHORTS   how often slides are flagged, rightly and wrongly
+
+TILES is the folder of colorectal tiles; COHORTS holds the folders that `flowsurv data get` makes.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import psutil
+import tifffile
+import torch
+import typer
+from PIL import Image
+
+from flowsurv.checkpoint import Checkpoint, load_checkpoint, shipped_names
+from flowsurv.errors import FlowSurvError
+from flowsurv.identifiers import barcode
+from flowsurv.intake.slides import read_slides
+from flowsurv.slides import weights
+from flowsurv.slides.hipt import Hipt
+from flowsurv.slides.stain import HAEMATOXYLIN_EOSIN
+
+cli = typer.Typer(add_completion=False)
+BLOCK = 8192
+"""Level-0 pixels along the square of 8 × 8 real tiles that the slide repeats, at 0.25 µm/px."""
+
+
+def write_slide(path: Path, tiles: list[Path], size: tuple[int, int], blocks: tuple[int, int]) -> None:
+    """A JPEG pyramid with so many blocks of tissue across and down at its top left, and glass elsewhere."""
+    pattern = Image.fromarray(np.vstack([np.hstack([Image.open(t) for t in tiles[row:64:8]]) for row in range(8)]))
+    glass = imagecodecs.jpeg8_encode(np.full((256, 256, 3), 244, np.uint8))
+    with tifffile.TiffWriter(path, bigtiff=True) as file:
+        for factor in (1, 4, 16):
+            count, pixels = BLOCK // factor // 256, np.asarray(pattern.resize((BLOCK // factor,) * 2))
+            cut = pixels.reshape(count, 256, count, 256, 3).swapaxes(1, 2)
+            tissue = [[imagecodecs.jpeg8_encode(tile.copy(), level=80) for tile in row] for row in cut]
+            width, height = size[0] // factor, size[1] // factor
+            encoded = [
+                tissue[row % count][column % count] if column < blocks[0] * count and row < blocks[1] * count else glass
+                for row, column in np.ndindex(-(-height // 256), -(-width // 256))
+            ]
+            file.write(
+                iter(encoded),
+                shape=(height, width, 3),
+                dtype=np.uint8,
+                tile=(256, 256),
+                compression="jpeg",
+                resolution=(4e4 / factor,) * 2,
+                resolutionunit="CENTIMETER",
+                subfiletype=int(factor > 1),
+                metadata=None,
+            )
+
+
+def write_random_hipt(folder: Path) -> None:
+    """Checkpoints as large as the published ones, most of which is training state."""
+    network = Hipt()
+    for stage, file in zip((network.patches, network.regions), weights.HIPT_FILES, strict=True):
+        teacher = {key: 0.05 * torch.randn_like(value) for key, value in stage.state_dict().items()}
+        padding = file.size // 4 - sum(value.numel() for value in teacher.values())
+        torch.save({"teacher": teacher, "optimizer": torch.ones(padding)}, folder / file.name)
+
+
+@cli.command()
+def memory(tiles: Path) -> None:
+    cases = [
+        ((10_000, 8_000), (1, 1), []),
+        ((100_000, 80_000), (7, 7), []),
+        ((100_000, 80_000), (1, 1), ["--mpp", "0.5"]),
+        ((100_000, 80_000), (3, 1), ["--encoder", "hipt"]),
+    ]
+    for size, blocks, options in cases:
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            write_slide(folder / "slide.tiff", sorted(tiles.iterdir())[::40], size, blocks)
+            if "hipt" in options:
+                write_random_hipt(folder)
+            settings = {"FLOWSURV_CACHE": name, weights.SOURCE_VARIABLE: name, weights.UNCHECKED_VARIABLE: "1"}
+            line = [sys.executable, "-m", "flowsurv", "embed", str(folder / "slide.tiff"), "--out", name, *options]
+            peak, seconds = 0, 0.0
+            with psutil.Popen(line, env=os.environ | settings, stdout=subprocess.PIPE, text=True) as process:
+                while process.status() != psutil.STATUS_ZOMBIE and process.is_running():
+                    peak, seconds = max(peak, process.memory_info().rss), sum(process.cpu_times()[:2])
+                    time.sleep(0.01)
+                result = process.stdout.readline().strip()
+            gigabytes = (folder / "slide.tiff").stat().st_size / 1e9
+            print(f"{size} px, {gigabytes:.2f} GB {options}: {result}; {peak / 1e9:.2f} GB, {seconds:.0f} CPU s")
+
+
+def restain(target: list[list[float]]) -> Callable[[Image.Image], Image.Image]:
+    """Give haematoxylin and eosin other colours, as optical densities."""
+
+    def change(image: Image.Image) -> Image.Image:
+        amounts = -np.log((np.asarray(image) + 1.0) / 241) @ np.linalg.pinv(HAEMATOXYLIN_EOSIN)
+        return Image.fromarray((240 * np.exp(-amounts @ target)).clip(0, 255).astype(np.uint8))
+
+    return change
+
+
+CHANGES: dict[str, Callable[[Image.Image], Image.Image]] = {
+    "unchanged": lambda image: image,
+    "2× too close": lambda image: image.resize((224, 224), box=(56, 56, 168, 168)),
+    "4× too close": lambda image: image.resize((224, 224), box=(84, 84, 140, 140)),
+    "2× too far": lambda image: Image.fromarray(np.pad(image.reduce(2), ((0, 112), (0, 112), (0, 0)), "symmetric")),
+    "4× too far": lambda image: Image.fromarray(np.pad(image.reduce(4), ((0, 168), (0, 168), (0, 0)), "symmetric")),
+    "haematoxylin and DAB": restain([[0.65, 0.70, 0.29], [0.27, 0.57, 0.78]]),
+    "trichrome": restain([[0.2, 0.85, 0.55], [0.8, 0.55, 0.2]]),
+    "haematoxylin alone": restain([[0.65, 0.70, 0.29], [0, 0, 0]]),
+}
+
+
+def caught(model: Checkpoint, paths: list[Path]) -> bool:
+    try:
+        return bool(read_slides(model, paths).unfamiliar)
+    except FlowSurvError as error:
+        if "does not look like H&E" not in str(error):
+            raise
+        return True
+
+
+@cli.command()
+def unfamiliar(tiles: Path, cohorts: Path, patients: int = 20) -> None:
+    models = {name: load_checkpoint(name) for name in shipped_names()}
+    bags: dict[str, dict[str | None, list[Path]]] = {name: defaultdict(list) for name in models}
+    for name, model in models.items():
+        for path in sorted((cohorts / name / "bags").iterdir()):
+            bags[name][model.roster.find(path.stem)].append(path)
+        bags[name].pop(None, None)
+    for name, model in models.items():
+        own = [caught(model, paths) for paths in bags[name].values()]
+        others = [
+            caught(model, paths)
+            for other in models
+            if other != name and models[other].card.recipe == model.card.recipe
+            for paths in list(bags[other].values())[::8]
+        ]
+        print(f"{name}: {np.mean(own):.1%} of {len(own)} held out; {np.mean(others):.0%} of {len(others)} others")
+
+    known = list(bags["tcga-coadread"])
+    for label, change in CHANGES.items():
+        flags = []
+        for patient in known[:: len(known) // patients][:patients]:
+            with tempfile.TemporaryDirectory() as folder:
+                for tile in tiles.iterdir():
+                    if barcode(tile.name) == patient:
+                        change(Image.open(tile)).save(Path(folder) / f"{tile.stem}.png")
+                flags.append(caught(models["tcga-coadread"], [Path(folder)]))
+        print(f"tcga-coadread, {label}: {sum(flags)} of {len(flags)}")
+
+
+if __name__ == "__main__":
+    cli()
