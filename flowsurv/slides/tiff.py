@@ -50,11 +50,9 @@ class TiffSlide:
             index, series = max(enumerate(self._file.series), key=lambda pair: pair[1].keyframe.size)
             self._levels = [_Level(level, path.name) for level in series.levels]
             mpp = self._mpp(index, series.keyframe)
+            self.dimensions = width, height = self._levels[0].width, self._levels[0].height
+            self.level_downsamples = [(width / level.width + height / level.height) / 2 for level in self._levels]
             self._opened = stack.pop_all()
-        self.dimensions = self._levels[0].width, self._levels[0].height
-        self.level_downsamples = [
-            (self.dimensions[0] / level.width + self.dimensions[1] / level.height) / 2 for level in self._levels
-        ]
         self.properties = {} if mpp is None else {openslide.PROPERTY_NAME_MPP_X: str(mpp)}
 
     def read_region(self, location: tuple[int, int], level: int, size: tuple[int, int]) -> Image.Image:
