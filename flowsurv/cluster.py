@@ -4,6 +4,7 @@ import logging
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, TypeVar
@@ -32,7 +33,7 @@ def run_all(
     with _connect(workers and min(workers, len(waiting)), scheduler) as client:
         try:
             yield from _distribute(client, function, waiting)
-        except OSError as error:
+        except (OSError, CancelledError) as error:
             raise _lost() from error
 
 
@@ -82,8 +83,10 @@ def _lost() -> FlowSurvError:
 def _connect(workers: int | None, scheduler: str | None) -> Iterator[Any]:
     import dask
     from distributed import Client
+    from distributed.utils import silence_logging_cmgr
 
     with ExitStack() as stack:
+        stack.enter_context(silence_logging_cmgr(logging.CRITICAL))  # Dask logs tracebacks for what is reported here.
         stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "10GB"}))
         address = stack.enter_context(_local_cluster(workers)) if workers else scheduler
         try:

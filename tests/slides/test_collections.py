@@ -24,6 +24,7 @@ from flowsurv.slides.recipe import Recipe
 from tests.slides.support import colours, tissue_grid, write_grid
 
 RAW = Recipe(encoder="resnet50", tile_um=256, stain="none")
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
 
 
 def collection(folder, count, shape=(2, 3)):
@@ -97,10 +98,9 @@ def test_a_killed_run_leaves_no_partial_bag_and_the_next_finishes_past_a_bad_sli
 def test_a_cluster_finishes_though_a_worker_is_killed_mid_slide(encoder, tmp_path, monkeypatch):
     monkeypatch.setenv("FLOWSURV_CACHE_GB", "0")
     slides, out = collection(tmp_path / "slides", 3, (4, 6)), tmp_path / "bags"
-    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
     with (
         dask.config.set({"distributed.nanny.pre-spawn-environ": {}}),  # Or Dask would change this process's too.
-        LocalCluster(n_workers=2, threads_per_worker=1, local_directory=tmp_path, **loopback) as cluster,
+        LocalCluster(n_workers=2, threads_per_worker=1, local_directory=tmp_path, **LOOPBACK) as cluster,
     ):
         workers = [psutil.Process(nanny.pid) for nanny in cluster.workers.values()]
 
@@ -142,3 +142,15 @@ def test_a_scheduler_that_does_not_answer_is_named():
         reserved.bind(("127.0.0.1", 0))
         with pytest.raises(FlowSurvError, match="No Dask scheduler answers"):
             list(run_all(Path, ["a"], scheduler=f"tcp://127.0.0.1:{reserved.getsockname()[1]}"))
+
+
+def test_a_scheduler_that_goes_away_ends_the_run_with_one_line(tmp_path):
+    slides = collection(tmp_path / "slides", 1)
+    with (
+        LocalCluster(n_workers=0, **LOOPBACK) as cluster,
+        embedding(slides, "--out", tmp_path / "bags", "--scheduler", cluster.scheduler_address) as process,
+    ):
+        assert "no workers" in process.stderr.readline()
+        cluster.close()
+        rest = process.stderr.read()
+        assert process.wait() == 1 and len(rest.splitlines()) == 1 and "scheduler was lost" in rest
