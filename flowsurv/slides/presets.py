@@ -26,6 +26,7 @@ class Preset:
     options: dict[str, Any] = field(default_factory=dict)
     """Arguments to `timm.create_model` that the repository's configuration leaves out."""
     swiglu: bool = False
+    tile_um: float = 112
 
 
 _SCALED = {"init_values": 1e-5}
@@ -41,8 +42,8 @@ _UNI2 = _SCALED | {
 }
 _OPTIMUS: Colours = (0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.177517)
 PRESETS = {
-    "uni": Preset("MahmoodLab/UNI", "timm", options=_SCALED),
-    "uni2": Preset("MahmoodLab/UNI2-h", "timm", options=_UNI2, swiglu=True),
+    "uni": Preset("MahmoodLab/UNI", "timm", options=_SCALED, tile_um=128),
+    "uni2": Preset("MahmoodLab/UNI2-h", "timm", options=_UNI2, swiglu=True, tile_um=128),
     "virchow": Preset("paige-ai/Virchow", "timm", with_mean=True, swiglu=True),
     "virchow2": Preset("paige-ai/Virchow2", "timm", with_mean=True, swiglu=True),
     "h-optimus-0": Preset("bioptimus/H-optimus-0", "timm", _OPTIMUS, options=_SCALED),
@@ -78,7 +79,7 @@ def recipe_for(encoder: str, tile_um: float | None = None, stain: Stain | None =
     name = standard_name(encoder)
     usual = HIPT_RECIPE if name == "hipt" else DEFAULT_RECIPE
     if name in PRESETS:
-        usual = Recipe(encoder=name, tile_um=112, stain="none")
+        usual = Recipe(encoder=name, tile_um=PRESETS[name].tile_um, stain="none")
     recipe = Recipe(encoder=name, tile_um=usual.tile_um if tile_um is None else tile_um, stain=stain or usual.stain)
     tile_width(recipe)
     return recipe

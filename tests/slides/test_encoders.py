@@ -176,6 +176,6 @@ def test_a_preset_pools_and_normalises_as_its_card_says(monkeypatch, name):
 
 def test_an_encoder_has_one_name_and_its_own_tiling():
     assert {standard_name(name) for name in ("uni", "uni_v1", "mahmood-uni", "hf-hub:MahmoodLab/uni")} == {"uni"}
-    assert recipe_for("HIPT") == HIPT_RECIPE and recipe_for("uni_v2", stain="macenko").tile_um == 112
+    assert recipe_for("HIPT") == HIPT_RECIPE and recipe_for("uni_v2", stain="macenko").tile_um == 128
     with pytest.raises(FlowSurvError, match="no encoder 'resnet5000'"):
         load_encoder("resnet5000")
