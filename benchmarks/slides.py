@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import imagecodecs
@@ -38,13 +39,14 @@ BLOCK = 8192
 
 def write_slide(path: Path, tiles: list[Path], size: tuple[int, int], blocks: tuple[int, int]) -> None:
     """A JPEG pyramid with so many blocks of tissue across and down at its top left, and glass elsewhere."""
-    pattern = Image.fromarray(np.vstack([np.hstack([Image.open(t) for t in tiles[row:64:8]]) for row in range(8)]))
-    glass = imagecodecs.jpeg8_encode(np.full((256, 256, 3), 244, np.uint8))
+    real = [np.asarray(Image.open(tile)) for tile in tiles[:64]]
+    pattern = Image.fromarray(np.vstack([np.hstack(real[row::8]) for row in range(8)]))
+    glass = bytes(imagecodecs.jpeg8_encode(np.full((256, 256, 3), 244, np.uint8)))
     with tifffile.TiffWriter(path, bigtiff=True) as file:
         for factor in (1, 4, 16):
             count, pixels = BLOCK // factor // 256, np.asarray(pattern.resize((BLOCK // factor,) * 2))
             cut = pixels.reshape(count, 256, count, 256, 3).swapaxes(1, 2)
-            tissue = [[imagecodecs.jpeg8_encode(tile.copy(), level=80) for tile in row] for row in cut]
+            tissue = [[bytes(imagecodecs.jpeg8_encode(tile.copy(), level=80)) for tile in row] for row in cut]
             width, height = size[0] // factor, size[1] // factor
             encoded = [
                 tissue[row % count][column % count] if column < blocks[0] * count and row < blocks[1] * count else glass
@@ -90,8 +92,9 @@ def memory(tiles: Path) -> None:
             line = [sys.executable, "-m", "flowsurv", "embed", str(folder / "slide.tiff"), "--out", name, *options]
             peak, seconds = 0, 0.0
             with psutil.Popen(line, env=os.environ | settings, stdout=subprocess.PIPE, text=True) as process:
-                while process.status() != psutil.STATUS_ZOMBIE and process.is_running():
-                    peak, seconds = max(peak, process.memory_info().rss), sum(process.cpu_times()[:2])
+                while process.poll() is None:
+                    with suppress(psutil.NoSuchProcess):
+                        peak, seconds = max(peak, process.memory_info().rss), sum(process.cpu_times()[:2])
                     time.sleep(0.01)
                 result = process.stdout.readline().strip()
             gigabytes = (folder / "slide.tiff").stat().st_size / 1e9
@@ -108,12 +111,18 @@ def restain(target: list[list[float]]) -> Callable[[Image.Image], Image.Image]:
     return change
 
 
+def reduced(image: Image.Image, factor: int) -> Image.Image:
+    """Smaller, and mirrored to fill its former size."""
+    gap = 0, image.width - image.width // factor
+    return Image.fromarray(np.pad(np.asarray(image.reduce(factor)), (gap, gap, (0, 0)), "symmetric"))
+
+
 CHANGES: dict[str, Callable[[Image.Image], Image.Image]] = {
     "unchanged": lambda image: image,
     "2× too close": lambda image: image.resize((224, 224), box=(56, 56, 168, 168)),
     "4× too close": lambda image: image.resize((224, 224), box=(84, 84, 140, 140)),
-    "2× too far": lambda image: Image.fromarray(np.pad(image.reduce(2), ((0, 112), (0, 112), (0, 0)), "symmetric")),
-    "4× too far": lambda image: Image.fromarray(np.pad(image.reduce(4), ((0, 168), (0, 168), (0, 0)), "symmetric")),
+    "2× too far": lambda image: reduced(image, 2),
+    "4× too far": lambda image: reduced(image, 4),
     "haematoxylin and DAB": restain([[0.65, 0.70, 0.29], [0.27, 0.57, 0.78]]),
     "trichrome": restain([[0.2, 0.85, 0.55], [0.8, 0.55, 0.2]]),
     "haematoxylin alone": restain([[0.65, 0.70, 0.29], [0, 0, 0]]),

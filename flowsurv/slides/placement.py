@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from flowsurv.errors import FlowSurvError
 from flowsurv.slides.archives import unpack
@@ -56,6 +56,6 @@ def grid_step(coords: np.ndarray) -> int | None:
     distinct = np.unique(coords, axis=0)
     if len(distinct) < 2:
         return None
-    nearest = KDTree(distinct).query(distinct[:: len(distinct) // 2000 + 1], k=2, p=np.inf)[0][:, 1]
+    nearest = scipy.spatial.KDTree(distinct).query(distinct[:: len(distinct) // 2000 + 1], k=2, p=np.inf)[0][:, 1]
     steps, counts = np.unique(nearest, return_counts=True)
     return int(steps[counts.argmax()])

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from flowsurv.errors import FlowSurvError
 from flowsurv.slides.region import tiles_inside
@@ -52,7 +52,7 @@ def tissue_mask(rgb: np.ndarray, mpp: float) -> np.ndarray:
     foreign = (~stained & (np.maximum(np.maximum(red, green), blue) > 0.3) & (rgb.max(2) > 16)).mean()
     if not stained.any() or (foreign > 0.5 and foreign > 3 * stained.mean()):
         return np.zeros_like(stained)
-    mask = ndimage.median_filter(stained & ~_ink(red, green, blue, stained, mpp), 3)
+    mask = scipy.ndimage.median_filter(stained & ~_ink(red, green, blue, stained, mpp), 3)
     return mask if _pink_enough(red[mask], green[mask], blue[mask]) else np.zeros_like(mask)
 
 
@@ -129,13 +129,13 @@ def _ink(red: np.ndarray, green: np.ndarray, blue: np.ndarray, stained: np.ndarr
     sure |= (red > 0.5) & (red > 1.2 * green)  # Green and blue.
     sure |= (green > 1.2) & (blue < 0.25 * green)  # Violet.
     width = round(_STROKE_UM / mpp) | 1
-    seeds = ndimage.minimum_filter(sure, width)
+    seeds = scipy.ndimage.minimum_filter(sure, width)
     if not seeds.any():
         return seeds
     usual_red, usual_green, usual_blue = (np.median(colour[stained]) for colour in (red, green, blue))
     likely = (blue > 1.35 * usual_blue) & (blue > (usual_blue / usual_green + 0.015) * green)
     likely |= (blue > 1.5 * usual_blue) & (red < 0.75 * usual_red / usual_green * green)
     likely |= (green > 0.15) & (red < 0.17 * green) & (blue > 0.62 * green)
-    reach = ndimage.minimum_filter(sure | likely, width)
-    strokes = ndimage.binary_dilation(seeds, iterations=max(1, round(_FRINGE_UM / mpp)), mask=reach)
-    return ndimage.maximum_filter(strokes, 2 * width - 1)
+    reach = scipy.ndimage.minimum_filter(sure | likely, width)
+    strokes = scipy.ndimage.binary_dilation(seeds, iterations=max(1, round(_FRINGE_UM / mpp)), mask=reach)
+    return scipy.ndimage.maximum_filter(strokes, 2 * width - 1)

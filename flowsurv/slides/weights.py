@@ -5,9 +5,6 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-import pooch
-from filelock import FileLock
-
 from flowsurv.errors import FlowSurvError
 from flowsurv.paths import cache_folder
 from flowsurv.progress import Progress
@@ -81,6 +78,9 @@ def _gigabytes() -> str:
 
 def _download(file: Published, progress: Progress) -> Path:
     """Workers that share a cache wait for the first one's download."""
+    import pooch
+    from filelock import FileLock
+
     path = _folder() / file.name
     path.parent.mkdir(parents=True, exist_ok=True)
     pooch.get_logger().setLevel(logging.WARNING)
