@@ -9,14 +9,13 @@ import pandas as pd
 import pytest
 import torch
 from lifelines.utils import concordance_index
-from PIL import Image
 from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
 import flowsurv
+from benchmarks.colour import moves
 from flowsurv.checkpoint import shipped_names
 from flowsurv.cohorts.cohort import load_cohort
-from flowsurv.cohorts.histology import write_pyramid
 from flowsurv.model.batches import Summarised
 from flowsurv.paths import CHECKPOINTS
 from flowsurv.slides.bags import Bag
@@ -67,24 +66,9 @@ def test_a_colorectal_patients_tiles_and_genes_give_their_held_out_risk(command,
     assert printed["risk"] == pytest.approx(row["risk"], abs=0.02)
 
 
-def restained(rgb):
-    stains = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]])
-    return 256 * np.exp(np.log((rgb + 1) / 256) @ np.linalg.inv(stains) * [0.85, 1.2, 1] @ stains) - 1
-
-
-@pytest.mark.parametrize(
-    "shift", [restained, lambda rgb: rgb * [1, 0.9, 0.95], lambda rgb: 255 * (rgb / 255) ** [0.9, 1, 1.1]]
-)
-def test_a_colour_shifted_slide_gets_nearly_the_same_risk(data, encoder, tmp_path, shift):
-    tiles = np.stack([Image.open(path) for path in sorted((data / "crc-tiles").glob("*TCGA-4N-A93T*"))], dtype=float)
-    mosaic = np.vstack([np.hstack(row) for row in np.split(tiles, 4)])
-    model, percentiles = flowsurv.load("tcga-coadread"), []
-    for name, pixels in {"original": mosaic, "shifted": shift(mosaic)}.items():
-        write_pyramid(
-            Image.fromarray(pixels.clip(0, 255).round().astype(np.uint8)), tmp_path / f"{name}.tiff", 256 / 224
-        )
-        percentiles.append(model.predict(model.read(tmp_path / f"{name}.tiff"))[0].percentile)
-    assert abs(percentiles[0] - percentiles[1]) <= 5
+def test_a_colour_shifted_slide_gets_nearly_the_same_risk(data, encoder):
+    tiles = sorted((data / "crc-tiles").glob("*TCGA-4N-A93T*"))
+    assert max(moves(flowsurv.load("tcga-coadread"), tiles)) <= 5
 
 
 @pytest.fixture(scope="module")
