@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 _BARCODE = re.compile(r"TCGA[-._]([0-9A-Z]{2})[-._]([0-9A-Z]{4})(?![0-9A-Z])", re.IGNORECASE)
+_SAMPLE_TYPE = re.compile(_BARCODE.pattern + r"[-._](\d\d)(?!\d)", re.IGNORECASE)
 _BREAK = re.compile(r"[-_. ]|$")
 
 
@@ -11,6 +12,17 @@ def barcode(name: str) -> str | None:
     """The TCGA patient barcode anywhere in a name, in its standard spelling."""
     found = _BARCODE.search(name)
     return f"TCGA-{found[1]}-{found[2]}".upper() if found else None
+
+
+def sample_type(name: str) -> int:
+    """The TCGA sample code in a name: 1 for a primary tumour, up to 9 for other tumours. 1 where there is none."""
+    found = _SAMPLE_TYPE.search(name)
+    return int(found[3]) if found else 1
+
+
+def is_normal(name: str) -> bool:
+    """Whether a TCGA sample barcode marks normal tissue or a control."""
+    return 10 <= sample_type(name) < 30
 
 
 class Roster:

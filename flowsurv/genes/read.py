@@ -1,74 +1,112 @@
-"""Read a table of gene profiles, with samples as rows or as columns."""
+"""Read gene files of any supported format."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from flowsurv.errors import FlowSurvError
-from flowsurv.genes.names import feature_name
-from flowsurv.tables import ID_COLUMNS, numbers, plain_name, read_table
+from flowsurv.genes import copy_number
+from flowsurv.genes.hgnc import ALIAS, CURRENT, EXACT, Match, human_genes, symbol_of
+from flowsurv.genes.matrix import Finder, read_matrix
+from flowsurv.genes.mutations import is_maf, read_gene_list, read_maf
+from flowsurv.genes.names import CNV, MUT, RNA, split_feature
+from flowsurv.genes.profiles import Profiles
+from flowsurv.tables import Table, is_number, plain_name
 
-# Outcomes and patient facts travel beside the genes in published tables. As features they would leak the answer.
-NOT_GENES = frozenset(
-    {"time", "event", "fold", "age", "sex", "stage", "grade", "status", "vital_status", "censorship", "censored"}
-    | {"survival_months", "os", "os_time", "os_months", "os_status", "slide_id", "site", "is_female", "oncotree_code"}
-    | {"train", "unnamed:_0", *ID_COLUMNS}
-)
+Paths = str | Path | Iterable[str | Path]
 
-
-def read_profiles(path: Path, wanted: Collection[str] | None = None) -> pd.DataFrame:
-    """Values as [samples, features], NaN where unknown.
-
-    With `wanted` (a model's features), only those are read, and they tell which way round the table is.
-    """
-    table = read_table(path)
-    if wanted is not None and _count(table.iloc[:, 0].dropna(), wanted) > _count(table.columns, wanted):
-        table = _genes_as_rows(table, wanted)
-    else:
-        table = _samples_as_rows(table, wanted, path.name)
-    values = _merge_repeats(numbers(table, path.name), path.name, "sample")
-    values.columns = pd.Index([feature_name(name) for name in values.columns])
-    return _merge_repeats(values.T, path.name, "gene").T
+_MEASURES = {"tpm": "TPM", "fpkm": "FPKM", "rpkm": "FPKM"}
+_GENES_FOR_PLOIDY = 1000
 
 
-def _count(names: Collection[str], wanted: Collection[str]) -> int:
-    return len({feature_name(name) for name in names}.intersection(wanted))
+def list_files(given: Paths | None) -> list[Path]:
+    """The files given, and those inside the folders given, less the logs that come with a GDC download."""
+    files = []
+    for path in map(Path, [given] if isinstance(given, str | Path) else given or ()):
+        if not path.is_dir():
+            files.append(path)
+            continue
+        inside = [
+            file
+            for file in sorted(path.rglob("[!.]*"))
+            if file.is_file() and file.suffix != ".parcel" and file.name not in ("MANIFEST.txt", "annotations.txt")
+        ]
+        if not inside:
+            raise FlowSurvError(f"The folder {path} holds no files.")
+        files += inside
+    return files
 
 
-def _genes_as_rows(table: pd.DataFrame, wanted: Collection[str]) -> pd.DataFrame:
-    names = table.iloc[:, 0].fillna("")
-    annotation = {"entrez_gene_id", "description", "gene_id", "gene_name", "gene_type"}
-    samples = [i for i, name in enumerate(table.columns) if i and plain_name(name) not in annotation]
-    return table.set_axis(names).iloc[names.map(feature_name).isin(wanted).to_numpy(), samples].T
+def any_gene(name: str) -> Match:
+    """A `Finder` that takes every name, for a cohort: its genes are whatever its files hold."""
+    given = split_feature(name)[0]
+    symbol = symbol_of(given)
+    if symbol != given:
+        return symbol, CURRENT
+    return symbol, ALIAS if symbol.startswith("ENSG") or symbol.isdecimal() else EXACT
 
 
-def _samples_as_rows(table: pd.DataFrame, wanted: Collection[str] | None, source: str) -> pd.DataFrame:
-    headers = [plain_name(name) for name in table.columns]
-    known = None if wanted is None else set(wanted)
-    position = next((headers.index(name) for name in ID_COLUMNS if name in headers), 0)
-    if known is not None and feature_name(table.columns[position]) in known:
-        ids, position = pd.Series([f"sample {row + 1}" for row in range(len(table))]), -1
-    else:
-        ids = table.iloc[:, position]
-    if ids.isna().any():
-        raise FlowSurvError(f"A row of {source} has no sample id (data row {ids.isna().argmax() + 1}).")
-    keep = [
-        i != position and bool(name) and (headers[i] not in NOT_GENES if known is None else feature_name(name) in known)
-        for i, name in enumerate(table.columns)
-    ]
-    return table.set_axis(ids).loc[:, keep]
+def read_profiles(
+    path: Path, find: Finder = any_gene, kind: str | None = None, is_sample: Callable[[str], object] | None = None
+) -> list[Profiles]:
+    """What a file has of the genes that `find` accepts. `kind` is that of bare gene names; by default the file tells."""
+    table = Table(path)
+    if len(table.header) < 2 or (table.is_one_row and not any(map(is_number, table.header))):
+        return [read_gene_list(path, find)]
+    if is_maf(table):
+        return [read_maf(table, find)]
+    matrix = read_matrix(table, find, is_sample)
+    words = plain_name(path.name).split("_")
+    measure = matrix.measure or next((_MEASURES[word] for word in words if word in _MEASURES), "")
+    parts = []
+    for stated, (values, notes) in matrix.by_kind(path.name).items():
+        found = stated or kind or (RNA if matrix.measure else _kind_of(values.to_numpy(), table))
+        if not stated and found == CNV and copy_number.are_copies(values.to_numpy(), table):
+            values = _calls(values, path, is_sample)
+            notes.append(f"The numbers of copies in {path.name} were turned into calls around each sample's ploidy.")
+        if not stated and found == MUT and not (values.isin([0, 1]) | values.isna()).all(axis=None):
+            raise FlowSurvError(f"{path.name} has values other than 0 and 1. Give a MAF, a list of genes or 0 and 1.")
+        parts.append(Profiles(path, found, values, measure, notes))
+    return parts
 
 
-def _merge_repeats(values: pd.DataFrame, source: str, what: str) -> pd.DataFrame:
-    """One row a name. Repeats must agree."""
-    if values.index.is_unique:
-        return values
-    repeats = values.groupby(level=0, sort=False)
-    lowest = repeats.min()
-    differs = (repeats.max() > lowest).any(axis=1)
-    if differs.any():
-        raise FlowSurvError(
-            f"{source} has the {what} {differs.idxmax()} more than once, with different values. Keep one."
-        )
-    return lowest
+def _kind_of(values: np.ndarray, table: Table) -> str:
+    known = values[np.isfinite(values)]
+    name = plain_name(table.path.name)
+    if copy_number.says_copy_number(table) and not re.search("rna|expr", name):
+        return CNV
+    if not len(known) or np.abs(known).max() > 2 or (known % 1).any():
+        return RNA
+    if not np.isin(known, (0, 1)).all():
+        return CNV
+    if "mut" in name:
+        return MUT
+    raise FlowSurvError(
+        f"{table.path.name} holds only 0 and 1, which could be mutations or copy number. "
+        "Give it with --mutations or --copy-number, or end its gene names in _mut or _cnv."
+    )
+
+
+def _calls(copies: pd.DataFrame, path: Path, is_sample: Callable[[str], object] | None) -> pd.DataFrame:
+    """Ploidy is the median over the whole genome, not over a model's often amplified genes; 2 for a small panel."""
+    ploidy = pd.Series(2.0, copies.index)
+    genome = read_matrix(Table(path), human_genes().find, is_sample)
+    if len(genome.genes) >= _GENES_FOR_PLOIDY:
+        medians = pd.DataFrame(genome.values, genome.samples).median(axis=1).round().clip(lower=1)
+        ploidy = medians.groupby(level=0).first().reindex(copies.index).fillna(ploidy)
+    return pd.DataFrame(copy_number.as_calls(copies.to_numpy(), ploidy.to_numpy()), copies.index, copies.columns)
+
+
+def read_files(
+    genes: Paths | None,
+    mutations: Paths | None = None,
+    copy_numbers: Paths | None = None,
+    find: Finder = any_gene,
+    is_sample: Callable[[str], object] | None = None,
+) -> dict[Path, list[Profiles]]:
+    """Each file's contents. Files in `genes` may hold any kind."""
+    given = ((genes, None), (mutations, MUT), (copy_numbers, CNV))
+    return {path: read_profiles(path, find, kind, is_sample) for paths, kind in given for path in list_files(paths)}

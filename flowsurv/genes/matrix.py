@@ -1,0 +1,171 @@
+"""A table of gene values, with genes as rows or as columns."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from flowsurv.errors import FlowSurvError
+from flowsurv.genes.hgnc import Match
+from flowsurv.genes.names import may_be_gene, stated_kind
+from flowsurv.genes.profiles import name_after, some
+from flowsurv.tables import ID_COLUMNS, Table, is_number, numbers, plain_name
+
+Finder = Callable[[str], Match | None]
+
+_NAME_COLUMN = re.compile(
+    r"(ensembl|entrez|hugo|hgnc|ncbi|external)?_?(gene)?_?(symbol|name|id|ids)?(_version)?|description|locus_id"
+)
+_ANNOTATION = re.compile(
+    r"(gene_)?(type|biotype)|transcript_id(s|_s)?|(effective_?|gene_)?length|chr|chrom|chromosome|start|end|strand"
+    r"|cytoband|reference|coverage|(min|max)_copy_number"
+)
+# Where a file has one sample in several units, the first of these that it has is read.
+_VALUE_COLUMNS = {
+    **dict.fromkeys(("tpm_unstranded", "tpm"), "TPM"),
+    **dict.fromkeys(("fpkm_unstranded", "fpkm", "rpkm", "fpkm_uq"), "FPKM"),
+    **dict.fromkeys(("unstranded", "expected_count", "numreads", "raw_count", "read_count", "counts", "count"), "counts"),
+    **dict.fromkeys(("normalized_count", "copy_number", "value", "expression", "z", "zscore", "z_score"), ""),
+}
+_WEIGHT_OF_A_NUMBER = 0.1
+
+
+@dataclass(frozen=True)
+class Matrix:
+    values: np.ndarray
+    """[samples, genes]"""
+    samples: list[str]
+    genes: list[tuple[str, str | None, int]]
+    """Symbol, the kind if the name states it, and the rank of the match."""
+    measure: str = ""
+
+    def by_kind(self, source: str) -> dict[str | None, tuple[pd.DataFrame, list[str]]]:
+        """For each stated kind, a table with one column a gene, and notes on the genes that repeat."""
+        places: dict[str | None, dict[str, list[int]]] = {}
+        for place in sorted(range(len(self.genes)), key=lambda place: self.genes[place][2]):
+            symbol, kind, rank = self.genes[place]
+            same = places.setdefault(kind, {}).setdefault(symbol, [])
+            if not same or self.genes[same[0]][2] == rank:
+                same.append(place)
+        return {kind: self._merged(genes, source) for kind, genes in places.items()}
+
+    def _merged(self, places: dict[str, list[int]], source: str) -> tuple[pd.DataFrame, list[str]]:
+        values, unclear = self.values[:, [same[0] for same in places.values()]], []
+        for column, (symbol, same) in enumerate(places.items()):
+            if len(same) > 1:
+                repeats = self.values[:, same]
+                # Aligners list a gene's copy on the Y chromosome with no reads.
+                if (filled := np.nan_to_num(repeats).any(0)).any():
+                    repeats = repeats[:, filled]
+                values[:, column] = np.fmin.reduce(repeats, 1)
+                if (np.fmax.reduce(repeats, 1) > values[:, column]).any():
+                    values[:, column] = np.nan
+                    unclear.append(symbol)
+        problem = f"{source} has different values for one gene in several places ({some(unclear)})"
+        if len(unclear) > len(places) / 2:
+            raise FlowSurvError(f"{problem}. It needs one row or column a gene, and one for each sample.")
+        table = _one_row_a_sample(pd.DataFrame(values, self.samples, list(places)), source)
+        return table, [f"{problem}; those genes count as unknown."] if unclear else []
+
+
+def read_matrix(table: Table, find: Finder, is_sample: Callable[[str], object] | None = None) -> Matrix:
+    """The genes that `find` accepts. They tell which way round the table is, unless `is_sample` does."""
+    _supply_header(table, find)
+    headers = [plain_name(name) for name in table.header]
+    names = [0, *(i for i in (1, 2, 3) if headers[i : i + 1] > [""] and _NAME_COLUMN.fullmatch(headers[i]))]
+    ids = next((headers.index(name) for name in ID_COLUMNS if name in headers), 0)
+    if is_sample:
+        one_sample = not _VALUE_COLUMNS.keys().isdisjoint(headers)
+        if not one_sample and _count(table.read([ids], [ids])[ids].dropna(), is_sample) > _count(table.header[1:], is_sample):
+            return _genes_as_columns(table, find, ids)
+        return _genes_as_rows(table, table.read(text=names), names, find)
+    in_header = _count(table.header, find)
+    if in_header > max(20, len(headers) / 2):
+        return _genes_as_columns(table, find, ids)
+    rows = table.read(text=names, keep=find)
+    if in_header > max(_count(rows[column].dropna(), find) for column in names):
+        return _genes_as_columns(table, find, ids)
+    return _genes_as_rows(table, rows, names, find)
+
+
+def _count(names: Sequence[str], accept: Callable[[str], object]) -> float:
+    """A number may be an Entrez id, a sample's id or neither, so it says little."""
+    return sum(_WEIGHT_OF_A_NUMBER if name.isdecimal() else 1 for name in names if accept(name))
+
+
+def _supply_header(table: Table, find: Finder) -> None:
+    """HTSeq, STAR and FPKM files start with their first gene."""
+    first, *others = table.header
+    if not all(map(is_number, others)) or _NAME_COLUMN.fullmatch(plain_name(first)) or plain_name(first) in ID_COLUMNS:
+        return
+    if first == "N_unmapped" and len(others) == 3:
+        table.has_no_header(["gene", "unstranded", "stranded_first", "stranded_second"])
+    elif len(others) == 1:
+        table.has_no_header(["gene", "value"])
+    elif first.startswith("ENSG") or not all(map(str.isdecimal, others)):
+        raise FlowSurvError(f"{table.path.name} has no header. Add a first row that names its columns.")
+
+
+def _gene(names: Sequence[str], find: Finder) -> tuple[str, str | None, int] | None:
+    """The best match among the names of one row or column."""
+    found = [(match[0], stated_kind(name), match[1]) for name in names if (match := find(name)) and may_be_gene(name)]
+    return min(found, key=lambda gene: gene[2], default=None)
+
+
+def _genes_as_rows(table: Table, rows: pd.DataFrame, names: list[int], find: Finder) -> Matrix:
+    headers = [plain_name(name) for name in table.header]
+    if chosen := next((name for name in _VALUE_COLUMNS if name in headers), None):
+        columns, samples = [headers.index(chosen)], [name_after(table.path)]
+        if headers.count(chosen) > 1:
+            raise FlowSurvError(f"{table.path.name} has several '{chosen}' columns. Name each after its sample.")
+    else:
+        columns = [
+            i for i, name in enumerate(table.header) if name and i not in names and not _ANNOTATION.fullmatch(headers[i])
+        ]
+        words = rows.select_dtypes(object).columns.intersection(columns)
+        columns = sorted(set(columns).difference(i for i in words if _is_words(rows[i])))
+        samples = [table.header[i] for i in columns]
+    genes = [_gene([name for name in row if isinstance(name, str)], find) for row in rows[names].to_numpy().tolist()]
+    cells = rows[columns].set_axis(rows[0]).set_axis([table.header[i] for i in columns], axis=1)
+    values = numbers(cells if all(genes) else cells[[bool(gene) for gene in genes]], table.path.name)
+    return Matrix(values.to_numpy().T, samples, list(filter(None, genes)), _VALUE_COLUMNS.get(chosen or "", ""))
+
+
+def _genes_as_columns(table: Table, find: Finder, ids: int) -> Matrix:
+    genes = {i: gene for i, name in enumerate(table.header) if (gene := _gene([name], find))}
+    if ids in genes:
+        rows = table.read(list(genes), ())
+        name = name_after(table.path)
+        samples = pd.Series([f"{name} {row + 1}" for row in range(len(rows))] if len(rows) > 1 else [name][: len(rows)])
+    else:
+        rows = table.read([ids, *genes], [ids])
+        samples = rows.pop(ids)
+    # A footer has a text and no values.
+    filled = rows.notna().to_numpy().any(1)
+    rows, samples = rows[filled], samples[filled]
+    if samples.isna().any():
+        raise FlowSurvError(f"Data row {samples.isna().idxmax() + 1} of {table.path.name} has no sample id. Add one.")
+    for i in rows.select_dtypes(object).columns:
+        if _is_words(rows[i]):
+            del genes[i]
+    cells = rows[list(genes)].set_axis(samples).set_axis([table.header[i] for i in genes], axis=1)
+    return Matrix(numbers(cells, table.path.name).to_numpy(), list(samples), list(genes.values()))
+
+
+def _is_words(column: pd.Series) -> bool:
+    """A column of annotation, not of values with a few mistakes."""
+    cells = column.dropna().astype(str)
+    return len(cells) > 1 and bool(cells.str.contains(r"^[^\W\d]").all())
+
+
+def _one_row_a_sample(values: pd.DataFrame, source: str) -> pd.DataFrame:
+    """PORPOISE and MCAT repeat a patient's row for each slide. Repeats must agree."""
+    if values.index.is_unique:
+        return values
+    repeats = values.groupby(level=0, sort=False)
+    lowest = repeats.min()
+    if (differs := (repeats.max() > lowest).any(axis=1)).any():
+        raise FlowSurvError(f"{source} has the sample {differs.idxmax()} more than once, with different values. Keep one.")
+    return lowest

@@ -1,0 +1,39 @@
+"""What one gene file holds."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pandas as pd
+
+_ENDINGS = re.compile(
+    r"(\.(gz|bz2|xz|zip|txt|tsv|csv|tab|xlsx?|parquet|gct|maf|sf|out|results|genes|quant|htseq|counts|fpkm(-uq)?|tpm"
+    r"|rna_seq|augmented_star_gene_counts|ReadsPerGene))+$",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Profiles:
+    """One kind of measurement from one file."""
+
+    path: Path
+    kind: str
+    values: pd.DataFrame
+    """[samples, symbols], NaN where unknown."""
+    measure: str = ""
+    """Counts, TPM or FPKM, where the file says so."""
+    notes: list[str] = field(default_factory=list)
+    only_mutated: bool = False
+    """The file lists the mutated genes, so every other gene is 0."""
+
+
+def name_after(path: Path) -> str:
+    """The name of a file's one sample. Salmon and RSEM give every sample's file the same name, in its own folder."""
+    name = _ENDINGS.sub("", path.name)
+    return path.resolve().parent.name if name in ("", "quant") else name
+
+
+def some(names: list[str], most: int = 5) -> str:
+    """A list for a message."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

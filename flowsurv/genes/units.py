@@ -1,0 +1,95 @@
+"""What RNA values are measured in."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from flowsurv.errors import FlowSurvError
+
+BASES = {"log2": 2.0, "ln": np.e, "log10": 10.0}
+COUNTS, Z_SCORES = "counts", "z-scores"
+_MEASURES = {"counts": COUNTS, "tpm": "TPM", "fpkm": "FPKM", "rpkm": "FPKM", "": ""}
+_LARGEST_LOG = 30
+_VALUES_FOR_SIGN = 20
+_SAMPLES_FOR_SPREAD = 8
+
+
+@dataclass(frozen=True)
+class Unit:
+    measure: str = ""
+    """Counts, TPM, FPKM or z-scores; empty for expression whose measure is not stated."""
+    log: str = ""
+
+    @classmethod
+    def parse(cls, name: str) -> "Unit":
+        """`z-scores`, `counts`, `tpm` or `fpkm`; or a log of one, such as `log2-tpm`, or `log2` alone."""
+        text = name.strip().lower()
+        if text in ("z", "z-score", "zscore", "zscores", Z_SCORES):
+            return cls(Z_SCORES)
+        log = next((log for log in BASES if text.startswith(log)), "")
+        if (measure := text.removeprefix(log).strip("-_ ")) not in _MEASURES and measure != "linear":
+            raise FlowSurvError(
+                f"The unit '{name}' is not known. Give z-scores, counts, tpm or fpkm, or a log such as log2-tpm."
+            )
+        return cls(_MEASURES.get(measure, ""), log)
+
+    @property
+    def name(self) -> str:
+        """What `parse` reads back."""
+        return "-".join(filter(None, (self.log, self.measure.lower()))) or "linear"
+
+    def __str__(self) -> str:
+        return f"{self.log} of {self.measure or 'expression'}" if self.log else self.measure or "TPM or FPKM"
+
+    def linear(self, values: np.ndarray) -> np.ndarray:
+        """[samples, genes] with the log undone. The pseudocount is 1, or less where a sample goes below zero."""
+        if not self.log:
+            return values
+        lowest = np.fmin(np.fmin.reduce(values, 1, keepdims=True), 0)
+        return BASES[self.log] ** values - BASES[self.log] ** lowest
+
+
+def unit_of(
+    values: np.ndarray, source: str, stated: Unit | None = None, measure: str = "", typical: np.ndarray | None = None
+) -> Unit:
+    """The unit of [samples, genes], as far as the values tell; or the `stated` one, if the values allow it.
+
+    `measure` is the file's own word for it, and `typical` each gene's usual log expression.
+    """
+    known = values[np.isfinite(values)]
+    small, signed = known.max(initial=0) <= _LARGEST_LOG, known.min(initial=0) < 0
+    if stated:
+        if stated.measure != Z_SCORES and (not small if stated.log else signed):
+            raise FlowSurvError(
+                f"The values in {source} run from {known.min():g} to {known.max():g}, so they are not {stated}. "
+                "Correct --unit."
+            )
+        return stated
+    if not len(known) or ((signed or (small and len(known) < _VALUES_FOR_SIGN)) and not _keep_levels(values, typical)):
+        return Unit(Z_SCORES)
+    if signed and not small:
+        raise FlowSurvError(
+            f"The values in {source} run from {known.min():g} to {known.max():g}, which fits neither z-scores, counts, "
+            "TPM nor their logs. Give one of those, and leave unknown values empty."
+        )
+    if small:
+        return Unit(measure, "log2")
+    return Unit(measure or ("" if (known % 1).any() else COUNTS))
+
+
+def _keep_levels(values: np.ndarray, typical: np.ndarray | None) -> bool:
+    """Whether genes still have their own levels of expression, which z-scores take away."""
+    table = np.ma.masked_invalid(values[:200])
+    levels = np.ma.median(table, 0)
+    if levels.count() < _VALUES_FOR_SIGN:
+        return bool(np.ma.median(levels) > 3)
+    if np.ma.median(levels) > 1.5:
+        return True
+    if len(table) >= _SAMPLES_FOR_SPREAD:
+        between = np.ma.median(np.abs(levels - np.ma.median(levels)))
+        if between > 2 * np.ma.median(np.abs(table - levels)):
+            return True
+    if typical is None or (both := ~np.ma.getmaskarray(levels) & np.isfinite(typical)).sum() < _VALUES_FOR_SIGN:
+        return False
+    ranks = [np.asarray(side[both]).argsort().argsort() for side in (levels, typical)]
+    return bool(np.corrcoef(*ranks)[0, 1] > 0.6)
