@@ -6,6 +6,7 @@ from pathlib import Path
 from flowsurv.checkpoint import Checkpoint, load_checkpoint
 from flowsurv.errors import FlowSurvError
 from flowsurv.explain import Explanation, explain
+from flowsurv.genes.read import Paths
 from flowsurv.intake.case import Case, make_case, pick_sample
 from flowsurv.intake.genes import read_genes
 from flowsurv.intake.slides import read_slides
@@ -26,10 +27,15 @@ class Model:
     def read(
         self,
         slide: PathLike | Sequence[PathLike] = (),
-        genes: PathLike | None = None,
+        genes: Paths | None = None,
         clinical: Mapping[str, object] | None = None,
         *,
         case_id: str | None = None,
+        mutations: Paths | None = None,
+        copy_number: Paths | None = None,
+        reference: PathLike | None = None,
+        unit: str | None = None,
+        cancer_type: str | None = None,
         mpp: float | None = None,
         region: PathLike | None = None,
         encoder: str | None = None,
@@ -37,12 +43,23 @@ class Model:
     ) -> list[Case]:
         """Read and encode the inputs: one case a gene sample, or a single case when there is a slide or a fact.
 
-        Of several gene samples, that case takes the one named by `case_id` or by the slide's file.
+        Of several gene samples, that case takes the one named by `case_id` or by the slide's file. `read_genes`
+        describes the gene options.
         """
         paths = [Path(path) for path in ([slide] if isinstance(slide, str | Path) else slide)]
         if region and not paths:
             raise FlowSurvError("A region needs a slide.")
-        samples = read_genes(self.checkpoint, Path(genes)) if genes else []
+        samples = []
+        if genes or mutations or copy_number:
+            samples = read_genes(
+                self.checkpoint,
+                genes,
+                mutations=mutations,
+                copy_number=copy_number,
+                reference=reference,
+                unit=unit,
+                cancer_type=cancer_type,
+            )
         slides = None
         if paths:
             slides = read_slides(self.checkpoint, paths, mpp, Path(region) if region else None, encoder, progress)

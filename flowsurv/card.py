@@ -2,10 +2,12 @@
 
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from flowsurv.cohorts.facts import CohortFacts
 from flowsurv.evaluation.concordance import Estimate
+from flowsurv.genes.names import RNA, split_feature
+from flowsurv.genes.rna_scale import RnaScale
 from flowsurv.model.config import Architecture
 from flowsurv.model.layout import Layout
 from flowsurv.slides.recipe import Recipe
@@ -40,3 +42,9 @@ class Card(BaseModel):
     sizes: Architecture
     training: dict[str, Any]
     layout: Layout
+    rna: RnaScale = RnaScale()
+
+    @model_validator(mode="after")
+    def _references_fit_genes(self) -> "Card":
+        self.rna.check_size(sum(split_feature(name)[1] == RNA for name in self.layout.genes))
+        return self

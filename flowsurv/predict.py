@@ -9,6 +9,7 @@ from torch import Tensor
 
 from flowsurv.checkpoint import Checkpoint
 from flowsurv.errors import FlowSurvError
+from flowsurv.genes.coverage import Coverage
 from flowsurv.input_sets import members_of, set_name
 from flowsurv.intake.case import Case, as_inputs
 from flowsurv.model.batches import Summarised
@@ -37,6 +38,10 @@ class Prediction:
     recovered: str | None
     fold: int | None
     """For one of the model's own patients, the one fold model that was used."""
+    gene_unit: str | None = None
+    gene_reference: str | None = None
+    gene_coverage: Coverage | None = None
+    """With genes among the inputs: what the RNA was read as and placed against, and which features were known."""
 
     def at(self, months: float) -> float | None:
         """None beyond the follow-up."""
@@ -85,6 +90,7 @@ class Predictor:
         risk, percentile, curves, drawn = (torch.stack(values).double().numpy() for values in zip(*folds, strict=True))
         survival = curves.mean(0)
         lower, upper = np.quantile(drawn, [0.5 - BAND / 2, 0.5 + BAND / 2], axis=(0, 1))
+        genes = case.genes if "genes" in members_of(inputs) else None
         return Prediction(
             case_id=case.case_id,
             inputs=inputs,
@@ -97,6 +103,9 @@ class Predictor:
             warnings=case.warnings(inputs),
             recovered=self._folds[0][0].missing(inputs),
             fold=case.fold,
+            gene_unit=genes.unit if genes else None,
+            gene_reference=genes.reference if genes else None,
+            gene_coverage=genes.coverage if genes else None,
         )
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from flowsurv.cli.console import note, progress_bars
+from flowsurv.cli.options import Columns, CopyNumber, Encoder, Genes, Mutations, RnaUnit, TimeUnit
 
 commands = typer.Typer(help="Build cohort folders.", no_args_is_help=True)
 
@@ -15,6 +16,10 @@ def get(
     name: Annotated[str, typer.Argument(help="tcga-blca, -brca, -gbmlgg, -luad, -ucec, -coadread, or simulated.")],
     out: Annotated[Path, typer.Option(metavar="COHORT", help="The folder to make.")],
     tiles: Annotated[Path | None, typer.Option(metavar="DIR", help="For tcga-coadread: Kather's tiles.")] = None,
+    references: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Tables of raw RNA, such as luad_tpm.csv.gz, for placing one sample."),
+    ] = None,
     patients: Annotated[int, typer.Option(min=1, max=10_000, help="For simulated: how many.")] = 300,
     seed: Annotated[int, typer.Option(min=0, help="For simulated: another seed gives other patients.")] = 0,
 ) -> None:
@@ -22,7 +27,47 @@ def get(
     from flowsurv.cohorts.build import get_cohort
 
     with progress_bars() as progress:
-        facts = get_cohort(name, out, tiles=tiles, patients=patients, seed=seed, progress=progress)
+        facts = get_cohort(
+            name, out, tiles=tiles, references=references, patients=patients, seed=seed, progress=progress
+        )
     for line in [*facts.notes, f"Terms: {facts.terms}"]:
         note(line)
     print(f"{facts.title} is in {out}.")
+
+
+@commands.command()
+def make(
+    clinical: Annotated[list[Path], typer.Option(metavar="FILE", help="A table with outcomes. Repeat for more.")],
+    out: Annotated[Path, typer.Option(metavar="COHORT", help="The folder to make.")],
+    genes: Genes = None,
+    mutations: Mutations = None,
+    copy_number: CopyNumber = None,
+    sample_sheet: Annotated[Path | None, typer.Option(metavar="FILE", help="GDC's sheet of files and samples.")] = None,
+    gene_sets: Annotated[Path | None, typer.Option(metavar="GMT", help="Gene groups; learned if left out.")] = None,
+    bags: Annotated[Path | None, typer.Option(metavar="DIR", help="Slide features, named after patients.")] = None,
+    encoder: Encoder = None,
+    column: Columns = None,
+    time_unit: TimeUnit = None,
+    unit: RnaUnit = None,
+) -> None:
+    """Build a cohort from your own clinical table, gene files and bags."""
+    from flowsurv.cohorts.columns import parse_roles
+    from flowsurv.cohorts.make import make_cohort
+
+    cohort = make_cohort(
+        clinical,
+        out,
+        genes=genes,
+        mutations=mutations,
+        copy_number=copy_number,
+        sample_sheet=sample_sheet,
+        gene_sets=gene_sets,
+        bags=bags,
+        encoder=encoder,
+        columns=parse_roles(column or []),
+        time_unit=time_unit,
+        unit=unit,
+    )
+    for line in [*cohort.notes, cohort.summary()]:
+        note(line)
+    print(f"The cohort is in {out}.")

@@ -12,3 +12,21 @@ CohortFolder = Annotated[
 Encoder = Annotated[str | None, typer.Option(metavar="NAME", help="What made the bags, if they do not say.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Genes = Annotated[
+    list[Path] | None, typer.Option(metavar="FILE", help="A gene file, or a folder of them. Repeat for more.")
+]
+Mutations = Annotated[list[Path] | None, typer.Option(metavar="FILE", help="A MAF, a list of genes, or a 0/1 table.")]
+CopyNumber = Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Calls or numbers of copies, by gene.")]
+RnaUnit = Annotated[
+    str | None,
+    typer.Option(metavar="U", help="If the RNA is misread: z-scores, counts, tpm, fpkm, or a log such as log2-tpm."),
+]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="ROLE=NAME",
+        help="The column for id, time, event, censored, start, death, last, age, sex, stage, grade, fold or type, "
+        "where its name does not tell. Repeat for more.",
+    ),
+]
+TimeUnit = Annotated[str | None, typer.Option(metavar="U", help="days, weeks, months or years, if no header says.")]

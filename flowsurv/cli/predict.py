@@ -7,7 +7,7 @@ import typer
 
 from flowsurv.atomic import check_free
 from flowsurv.cli.console import progress_bars
-from flowsurv.cli.options import AsJson, CheckpointName, Encoder
+from flowsurv.cli.options import AsJson, CheckpointName, CopyNumber, Encoder, Genes, Mutations, RnaUnit
 
 if TYPE_CHECKING:
     from flowsurv.card import Card
@@ -19,7 +19,17 @@ def predict(
     slide: Annotated[
         list[Path] | None, typer.Option(help="A slide, a folder of tiles or a bag. Repeat for more.")
     ] = None,
-    genes: Annotated[Path | None, typer.Option(metavar="FILE", help="A table of one or more samples.")] = None,
+    genes: Genes = None,
+    mutations: Mutations = None,
+    copy_number: CopyNumber = None,
+    reference: Annotated[
+        str | None,
+        typer.Option(metavar="NAME|FILE", help="For raw RNA: one of the model's, batch, or a table of tumours."),
+    ] = None,
+    unit: RnaUnit = None,
+    cancer_type: Annotated[
+        str | None, typer.Option("--type", metavar="T", help="The cancer type of your own reference, such as GBM.")
+    ] = None,
     case: Annotated[str | None, typer.Option(metavar="ID", help="The patient's id; picks their gene sample.")] = None,
     mpp: Annotated[float | None, typer.Option(help="Microns per pixel, if the slide lacks it or has it wrong.")] = None,
     region: Annotated[Path | None, typer.Option(metavar="GEOJSON", help="Use only the tiles in this region.")] = None,
@@ -41,7 +51,19 @@ def predict(
     facts = {name: value for name, value in {"age": age, "sex": sex, "stage": stage, "grade": grade}.items() if value}
     with progress_bars() as progress:
         cases = model.read(
-            slide or (), genes, facts, case_id=case, mpp=mpp, region=region, encoder=encoder, progress=progress
+            slide or (),
+            genes,
+            facts,
+            case_id=case,
+            mutations=mutations,
+            copy_number=copy_number,
+            reference=reference,
+            unit=unit,
+            cancer_type=cancer_type,
+            mpp=mpp,
+            region=region,
+            encoder=encoder,
+            progress=progress,
         )
     predictions = model.predict(cases)
     if out:
@@ -58,7 +80,21 @@ def _report(card: "Card", predictions: "list[Prediction]") -> str:
             f"{p.case_id}, from {p.inputs}" + (f" ({p.recovered} recovered)" if p.recovered else ""),
             f"  Risk {p.risk:+.3f}, percentile {p.percentile:.0f} of the training cohort",
             f"  Survival: {years or 'follow-up is under a year'}; median {median} months",
+            *_gene_lines(p, by_group=len(predictions) == 1),
             *(f"  Note: {warning}" for warning in p.warnings),
         ]
     score = card.scores[predictions[0].inputs].c_index or "not estimable"
     return "\n".join([*lines, f"{card.cohort.title}: held-out C-index {score} on these inputs. {card.intended_use}"])
+
+
+def _gene_lines(p: "Prediction", by_group: bool) -> list[str]:
+    if not (coverage := p.gene_coverage):
+        return []
+    kinds, groups = (
+        ", ".join(f"{name} {share}" for name, share in part.items()) for part in (coverage.kinds, coverage.groups)
+    )
+    return [
+        *([f"  RNA unit: {p.gene_unit}; reference: {p.gene_reference or 'none needed'}"] if p.gene_unit else []),
+        f"  Gene features: {coverage} ({kinds})",
+        *([f"  By group: {groups}"] if by_group else []),
+    ]

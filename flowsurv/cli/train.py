@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from flowsurv.cli.console import note, progress_bars
-from flowsurv.cli.options import CohortFolder, Encoder, Seed
+from flowsurv.cli.options import CohortFolder, Columns, Encoder, RnaUnit, Seed, TimeUnit
 
 
 def train(
@@ -14,14 +14,27 @@ def train(
     out: Annotated[Path, typer.Option(metavar="CHECKPOINT", help="The folder to make.")],
     seed: Seed = 0,
     encoder: Encoder = None,
+    column: Columns = None,
+    time_unit: TimeUnit = None,
+    unit: RnaUnit = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the model in that folder.")] = False,
 ) -> None:
     """Train one model a fold, and score each on the patients that it never saw."""
+    from flowsurv.cohorts.columns import parse_roles
     from flowsurv.training import train as training
 
     with progress_bars() as progress:
         card = training.train(
-            cohort, out, seed=seed, encoder=encoder, overwrite=overwrite, progress=progress, note=note
+            cohort,
+            out,
+            seed=seed,
+            encoder=encoder,
+            columns=parse_roles(column or []),
+            time_unit=time_unit,
+            unit=unit,
+            overwrite=overwrite,
+            progress=progress,
+            note=note,
         )
     print(f"Held-out C-index{' on simulated data' if card.cohort.simulated else ''}, mean over folds (95% interval):")
     for inputs, score in card.scores.items():

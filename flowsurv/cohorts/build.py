@@ -6,7 +6,7 @@ from flowsurv.atomic import new_folder
 from flowsurv.cohorts.cohort import FORMAT_VERSION
 from flowsurv.cohorts.facts import CohortFacts
 from flowsurv.cohorts.simulate import build_simulated
-from flowsurv.cohorts.tcga import build_tcga
+from flowsurv.cohorts.tcga import build_tcga, copy_references
 from flowsurv.cohorts.tcga_sources import STUDIES
 from flowsurv.errors import FlowSurvError
 from flowsurv.progress import Progress, silent
@@ -20,17 +20,23 @@ def get_cohort(
     out: str | Path,
     *,
     tiles: str | Path | None = None,
+    references: str | Path | None = None,
     patients: int = 300,
     seed: int = 0,
     progress: Progress = silent,
 ) -> CohortFacts:
-    """Build the cohort in `out`. `tiles` is for `tcga-coadread`; `patients` and `seed` are for `simulated`."""
+    """Build the cohort in `out`. `tiles` is for `tcga-coadread`; `patients` and `seed` are for `simulated`.
+
+    `references` is a folder of raw RNA tables, which let a TCGA model take one raw sample.
+    """
     if name not in NAMES:
         raise FlowSurvError(f"There is no cohort '{name}'. Choose from: {', '.join(NAMES)}.")
     with new_folder(Path(out)) as folder:
         if name == "simulated":
             facts = build_simulated(folder, patients, seed, progress)
         else:
+            if references:
+                copy_references(STUDIES[name], Path(references), folder)
             facts = build_tcga(STUDIES[name], folder, Path(tiles) if tiles else None, progress)
         write_versioned(folder / "cohort.json", facts, FORMAT_VERSION)
     return facts

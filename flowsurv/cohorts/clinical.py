@@ -3,13 +3,13 @@
 import math
 import re
 
-import pandas as pd
-
 from flowsurv.errors import FlowSurvError
 
 FACTS = ("age", "sex", "stage", "grade")
 
-_UNKNOWN = re.compile(r"|nan|none|unknown|not reported|not available|not applicable|\[.*\]|(stage |grade |g)?x|'?--")
+_UNKNOWN = re.compile(
+    r"|nan|none|unknown|not reported|not available|not applicable|n/?a|\[.*\]|(stage |grade |g)?x|'?--"
+)
 _LEVEL = r"(iv|i{1,3}|[1-4](?:\.0)?)"
 _NUMERALS = {"i": "1", "ii": "2", "iii": "3", "iv": "4"}
 _WORDS = {
@@ -17,8 +17,8 @@ _WORDS = {
     "grade": {"low": 1, "low grade": 1, "intermediate": 2, "intermediate grade": 2, "high": 3, "high grade": 3},
 }
 _PATTERNS = {
-    "stage": re.compile(rf"(?:stage\s*)?{_LEVEL}(?:[a-c][12]?)?"),
-    "grade": re.compile(rf"(?:grade\s*|g)?{_LEVEL}"),
+    "stage": re.compile(rf"(?:stage\s*)?{_LEVEL}(?:\s?[a-d][1-3]?)?"),
+    "grade": re.compile(rf"(?:(?:who\s*)?(?:grade\s*)?|g){_LEVEL}"),
 }
 _EXPECTED = {
     "age": "years from 0 to 120",
@@ -40,16 +40,3 @@ def parse_fact(name: str, value: object) -> float:
     if name == "age" and re.fullmatch(r"\d+([.,]\d+)?", text) and (years := float(text.replace(",", "."))) <= 120:
         return years
     raise FlowSurvError(f"The {name} '{value}' is not understood. Give {_EXPECTED[name]}, or leave it empty.")
-
-
-def parse_facts(table: pd.DataFrame, source: str) -> pd.DataFrame:
-    """Those of the four columns that a table of patients has."""
-
-    def parse(name: str, case_id: str, value: object) -> float:
-        try:
-            return parse_fact(name, value)
-        except FlowSurvError as error:
-            raise FlowSurvError(f"In {source}, patient {case_id}: {error}") from error
-
-    columns = {name: [parse(name, *cell) for cell in table[name].items()] for name in FACTS if name in table}
-    return pd.DataFrame(columns, index=table.index, dtype=float)

@@ -1,7 +1,8 @@
 """A cohort folder, read and checked."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,15 @@ import pandas as pd
 from flowsurv.cohorts.clinical import FACTS
 from flowsurv.cohorts.facts import CohortFacts
 from flowsurv.cohorts.patients import read_patients
+from flowsurv.cohorts.rna import scale_rna
+from flowsurv.cohorts.samples import genes_by_patient, owner_of
 from flowsurv.errors import FlowSurvError
 from flowsurv.genes.groups import OTHER, group_features, read_gmt
+from flowsurv.genes.names import KIND_NAMES, RNA
+from flowsurv.genes.profiles import some
 from flowsurv.genes.read import read_profiles
+from flowsurv.genes.rna_scale import AS_GIVEN, RnaScale
+from flowsurv.genes.units import Unit
 from flowsurv.identifiers import Roster
 from flowsurv.slides.bags import BAG_SUFFIXES, read_bag
 from flowsurv.slides.recipe import Recipe
@@ -32,63 +39,87 @@ class Cohort:
     bags: dict[str, np.ndarray]
     recipe: Recipe | None
     notes: list[str]
+    rna: RnaScale = field(default_factory=RnaScale)
+    """The scale of the RNA in `genes`, and the references for new samples."""
 
     @property
     def clinical(self) -> pd.DataFrame:
         return self.patients.filter(FACTS)
 
     def summary(self) -> str:
+        """Deaths, and who has which modality."""
         deaths = int(self.patients["event"].sum())
         slides, genes = set(self.bags), set(self.genes.index)
-        return (
+        lines = [
             f"{self.facts.title}: {len(self.patients)} patients, {deaths} deaths, "
             f"{len(self.patients) - deaths} censored. Slide and genes: {len(slides & genes)}; "
             f"slide only: {len(slides - genes)}; genes only: {len(genes - slides)}."
-        )
+        ]
+        lacking = {"No slide": genes - slides, "No genes": slides - genes} if slides and genes else {}
+        lines += [f"{label}: {some(sorted(ids), 20)}." for label, ids in lacking.items() if ids]
+        for kind, label in KIND_NAMES.items():
+            if not (part := self.genes.filter(regex=f"_{kind}$")).empty:
+                unit = self.rna.unit if self.rna.unit == AS_GIVEN else f"as {Unit.parse(self.rna.unit)}"
+                read = f", read {unit}" * (kind == RNA)
+                lines.append(f"With {label}: {part.notna().any(axis=1).sum()} patients, {part.shape[1]} genes{read}.")
+        if not self.clinical.empty:
+            lines.append(f"With {', '.join(f'{name}: {count}' for name, count in self.clinical.count().items())}.")
+        return "\n".join(lines)
 
 
-def load_cohort(folder: Path, encoder: str | None = None) -> Cohort:
-    """`encoder` names what made the bags, where they do not say."""
-    if not (folder / "patients.csv").is_file():
+def cohort_table(folder: Path, stem: str) -> Path | None:
+    """`patients.csv` or `genes.csv`, or that table in another format."""
+    found = sorted(folder.glob(f"{stem}.csv")) or sorted(folder.glob(f"{stem}.*"))
+    if len(found) > 1:
+        raise FlowSurvError(f"{folder} has both {found[0].name} and {found[1].name}. Keep one.")
+    return found[0] if found else None
+
+
+def bag_files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in BAG_SUFFIXES)
+
+
+def load_cohort(
+    folder: Path,
+    encoder: str | None = None,
+    *,
+    columns: Mapping[str, str] | None = None,
+    time_unit: str | None = None,
+    unit: str | None = None,
+) -> Cohort:
+    """`encoder` names what made the bags, `columns` a role's column, and `unit` the RNA's, if the files do not say."""
+    if not (table := cohort_table(folder, "patients")):
         raise FlowSurvError(f"{folder} is not a cohort folder: it has no patients.csv.")
     facts = CohortFacts(title=folder.resolve().name)
     if (folder / "cohort.json").exists():
         facts = read_versioned(folder / "cohort.json", CohortFacts, FORMAT_VERSION)
-    patients, notes = read_patients(folder / "patients.csv")
+    patients, notes = read_patients(table, columns, time_unit)
     roster = Roster(patients.index)
     genes, groups = _genes(folder, roster, notes)
+    genes, rna = scale_rna(genes, patients, folder, unit or facts.rna_unit)
     bags, recipe = _bags(folder, roster, encoder, notes)
     usable = patients.index.isin([*genes.index, *bags])
     if not usable.any():
         raise FlowSurvError(f"No patient in {folder} has both an outcome and a row in genes.csv or a file in bags/.")
     notes += [f"{case_id} is left out: no genes and no bag." for case_id in patients.index[~usable]]
-    return Cohort(facts, patients[usable], genes, groups, bags, recipe, notes)
+    return Cohort(facts, patients[usable], genes, groups, bags, recipe, notes, rna)
 
 
 def _genes(folder: Path, roster: Roster, notes: list[str]) -> tuple[pd.DataFrame, dict[str, list[int]]]:
-    if not (folder / "genes.csv").exists():
+    if not (table := cohort_table(folder, "genes")):
         return pd.DataFrame(), {}
-    genes = read_profiles(folder / "genes.csv").dropna(how="all").sort_index(axis=1)
-    owners = pd.Series([roster.find(name) for name in genes.index], index=genes.index)
-    if owners.isna().all():
-        raise FlowSurvError("No row of genes.csv is named after a patient in patients.csv. It needs one row a patient.")
-    notes += [
-        f"The genes of {name} are left out: no such patient with an outcome." for name in owners.index[owners.isna()]
-    ]
-    owners = owners.dropna()
-    if not owners.is_unique:
-        raise FlowSurvError(f"genes.csv has several samples of {owners[owners.duplicated()].iloc[0]}. Keep one.")
+    genes = genes_by_patient(read_profiles(table, is_sample=roster.find), roster, notes)
     sets = read_gmt(folder / "gene_sets.gmt") if (folder / "gene_sets.gmt").exists() else {}
     groups = group_features(list(genes.columns), sets)
     if sets and list(groups) == [OTHER]:
-        raise FlowSurvError("gene_sets.gmt names none of the genes in genes.csv. Both must use the same symbols.")
-    return genes.loc[owners.index].set_axis(owners.to_numpy()).sort_index(), groups
+        raise FlowSurvError("gene_sets.gmt names none of the cohort's genes. Give sets of the same species.")
+    return genes, groups
 
 
 def _bags(
     folder: Path, roster: Roster, encoder: str | None, notes: list[str]
 ) -> tuple[dict[str, np.ndarray], Recipe | None]:
-    files = sorted(path for path in folder.glob("bags/[!.]*") if path.suffix.lower() in BAG_SUFFIXES)
+    files = bag_files(folder / "bags")
     if not files and any(folder.glob("slides/*")):
         raise FlowSurvError(
             f"The slides of {folder} are not encoded yet. "
@@ -96,8 +127,7 @@ def _bags(
         )
     parts, first = defaultdict(list), None
     for path in files:
-        if (owner := roster.find(path.stem)) is None:
-            notes.append(f"The bag {path.name} is left out: no such patient with an outcome.")
+        if (owner := owner_of(path.stem, f"The bag {path.name}", roster, notes)) is None:
             continue
         bag = read_bag(path, encoder)
         first = first or bag

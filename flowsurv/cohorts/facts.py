@@ -10,6 +10,8 @@ class CohortFacts(BaseModel):
     simulated: bool = False
     tumour_tiles_only: bool = False
     """The bags hold only tumour, so a whole slide needs a region."""
+    rna_unit: str | None = None
+    """What the RNA in genes.csv is measured in, where that is not left to the values to tell."""
     sources: list[str] = []
     terms: str = ""
     notes: list[str] = []

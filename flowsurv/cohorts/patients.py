@@ -1,51 +1,135 @@
-"""`patients.csv`: one row a patient, with follow-up in months."""
+"""Clinical tables, as one row a patient with follow-up in months."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from flowsurv.cohorts.clinical import FACTS, parse_facts
+from flowsurv.cohorts.clinical import FACTS, parse_fact
+from flowsurv.cohorts.columns import MONTHS, column_key, find_roles, time_unit_in
+from flowsurv.cohorts.outcomes import Outcomes
 from flowsurv.errors import FlowSurvError
-from flowsurv.tables import numbers, plain_name, read_table
+from flowsurv.genes.names import stated_kind
+from flowsurv.identifiers import barcode
+from flowsurv.tables import MISSING, Table, from_text, numbers
 
-MAX_MONTHS = 1200
-_EVENT_WORDS = {"true": "1", "yes": "1", "dead": "1", "deceased": "1"} | dict.fromkeys(
-    ("false", "no", "alive", "living", "censored"), "0"
-)
+_PRIMARY = "diagnosis_is_primary_disease"
 
 
-def read_patients(path: Path) -> tuple[pd.DataFrame, list[str]]:
-    """Patients by id, sorted, with `time`, a boolean `event` and the optional columns; and a note a dropped row."""
-    table = read_table(path).rename(columns=plain_name)
-    for name in ("case_id", "time", "event"):
-        if list(table.columns).count(name) != 1:
-            raise FlowSurvError(
-                f"{path.name} needs one '{name}' column; it has {', '.join(table.columns[:12])}. "
-                "The columns are case_id, time (months) and event (1 = died, 0 = censored)."
+def read_patients(
+    paths: Path | Sequence[Path],
+    columns: Mapping[str, str] | None = None,
+    time_unit: str | None = None,
+    usual_unit: str | None = "months",
+) -> tuple[pd.DataFrame, list[str]]:
+    """Patients by id, sorted, with `time`, a boolean `event` and the optional columns; and a note a dropped row.
+
+    `columns` names the column for a role. `usual_unit` is that of a column called just `time`, as in patients.csv.
+    """
+    stated = time_unit_in(time_unit) if time_unit else None
+    if time_unit and not stated:
+        raise FlowSurvError(f"The time unit '{time_unit}' is not known. Give one of: {', '.join(MONTHS)}.")
+    paths = [paths] if isinstance(paths, Path) else paths
+    notes: list[str] = []
+    tables = [Table(path) for path in paths]
+    source = " and ".join(path.name for path in paths)
+    headers = {column_key(name): name for table in tables for name in table.header if not stated_kind(name)}
+    roles = find_roles(list(headers), columns or {}, source)
+    rows = pd.concat([_rows(table, roles, notes) for table in tables]).astype(object)
+    spelling = {name.casefold(): name for name in reversed(rows.index)}
+    rows.index = pd.Index([spelling[name.casefold()] for name in rows.index], name="case_id")
+
+    outcomes = Outcomes(rows, roles, headers, source)
+    event, event_keys = outcomes.events()
+    time, origin = outcomes.months(event, event_keys, stated, usual_unit)
+    patients = pd.DataFrame({"time": time, "event": event})
+    if roles["fold"]:
+        patients["fold"] = outcomes.per_patient(numbers(rows[roles["fold"]], source).iloc[:, 0], "the fold")
+    for name in FACTS:
+        if roles[name]:
+            patients[name] = (
+                pd.concat([_fact(name, key, outcomes, notes) for key in roles[name]]).groupby(level=0).first()
             )
-    if table["case_id"].isna().any():
-        raise FlowSurvError(f"Data row {table['case_id'].isna().argmax() + 1} of {path.name} has no case_id.")
-    table["event"] = table["event"].map(lambda cell: _EVENT_WORDS.get(str(cell).strip().lower(), str(cell)))
-    columns = [name for name in ("time", "event", "fold") if name in table]
-    if repeated := set(table.columns[table.columns.duplicated()]) & {*columns, *FACTS, "type"}:
-        raise FlowSurvError(f"{path.name} has more than one '{repeated.pop()}' column. Keep one.")
-    table = table.set_index("case_id")
-    parts = [numbers(table[columns], path.name), parse_facts(table, path.name), table.filter(["type"])]
-    patients = pd.concat(parts, axis=1)
-    patients = patients.reset_index().drop_duplicates().set_index("case_id").sort_index()
+    if roles["type"]:
+        patients["type"] = rows[roles["type"][0]].groupby(level=0).first()
 
-    def refuse(wrong: pd.Series, problem: str) -> None:
-        if wrong.any():
-            raise FlowSurvError(f"In {path.name}, patient {wrong.idxmax()} {problem}.")
-
-    refuse(patients.index.to_series().str.casefold().duplicated(), "has several rows that disagree. Keep one")
-    unknown = patients[["time", "event"]].isna().any(axis=1)
-    notes = [f"{case_id} is left out: no time or event." for case_id in patients.index[unknown]]
-    patients = patients[~unknown]
-    refuse(~patients["event"].isin([0, 1]), "has an event other than 1 (died) or 0 (censored)")
-    refuse(patients["time"] < 0, "has a negative time")
-    refuse(patients["time"] > MAX_MONTHS, f"has a time above {MAX_MONTHS}. Times must be months, not days")
+    reasons = np.select(
+        [event.isna(), time.isna(), time < 0], ["no vital status", "no follow-up time", "a negative time"], ""
+    )
+    notes += [
+        f"{case_id} is left out: {reason}." for case_id, reason in zip(patients.index, reasons, strict=True) if reason
+    ]
+    notes.append(
+        f"Follow-up was read from {origin}, and deaths from {' and '.join(headers[key] for key in event_keys)}."
+    )
+    patients = patients[reasons == ""]
     if "fold" in patients:
-        refuse(patients["fold"] % 1 != 0, "has no whole-numbered fold. Give every patient one, or remove the column")
+        if (wrong := patients["fold"] % 1 != 0).any():
+            raise FlowSurvError(
+                f"In {source}, patient {wrong.idxmax()} has no whole-numbered fold. "
+                "Give every patient one, or remove the column."
+            )
         patients = patients.astype({"fold": int})
     return patients.astype({"event": bool}), notes
+
+
+def _rows(table: Table, roles: dict[str, list[str]], notes: list[str]) -> pd.DataFrame:
+    """The text of the columns that have a role, by patient id."""
+    name, keys = table.path.name, [column_key(header) for header in table.header]
+    ids = next((keys.index(key) for key in roles["id"] if key in keys and (key or not keys[0])), None)
+    if ids is None:
+        table.read([0])
+        raise FlowSurvError(
+            f"No column of {name} holds the patient ids (it has {', '.join(table.header[:12])}). "
+            "Name it with --column id=NAME."
+        )
+    wanted = {_PRIMARY, *(key for role, found in roles.items() if role != "id" for key in found)}
+    places = [place for place, key in enumerate(keys) if key in wanted and place != ids]
+    if repeated := [table.header[place] for place in places if keys.count(keys[place]) > 1]:
+        raise FlowSurvError(f"{name} has more than one '{repeated[0]}' column. Keep one.")
+    rows = table.read([ids, *places], [ids, *places])
+    case_ids = rows.pop(ids)
+    rows = rows.mask(rows.isin(MISSING)).set_axis([keys[place] for place in places], axis=1)
+    notes += [f"Data row {row + 1} of {name} is left out: no patient id." for row in rows.index[case_ids.isna()]]
+    # GDC lists a patient's other cancers as further rows, and its Biotab files have two more header rows.
+    keep = case_ids.notna() & ~case_ids.str.match("CDE_ID|bcr_patient_barcode", na=False)
+    if _PRIMARY in rows:
+        keep &= ~rows[_PRIMARY].astype(str).str.lower().eq("false")
+    if not keep.any():
+        raise FlowSurvError(f"{name} has a header but no patients.")
+    return rows[keep].set_axis(
+        [(text[:4].upper() == "TCGA" and barcode(text)) or from_text(text) for text in case_ids[keep]]
+    )
+
+
+def _fact(name: str, key: str, outcomes: Outcomes, notes: list[str]) -> pd.Series:
+    """One column's values by patient. A few that are not understood, or that differ between rows, become unknown."""
+    cells, header = outcomes.rows[key].dropna(), outcomes.headers[key]
+    if key == "is_female":
+        cells = (
+            cells.str.lower()
+            .str.replace(r"^(1(\.0)?|true)$", "female", regex=True)
+            .replace(r"^(0(\.0)?|false)$", "male", regex=True)
+        )
+    if name == "age" and cells.str.fullmatch(r"\d{4,5}(\.0)?").mean() > 0.5:  # GDC's age_at_diagnosis is in days.
+        cells = cells.map(lambda cell: f"{float(cell) / 365.25:.2f}" if cell.replace(".", "", 1).isdecimal() else cell)
+    parsed, problems = {}, {}
+    for text in cells.unique():
+        try:
+            parsed[text] = parse_fact(name, text)
+        except FlowSurvError as error:
+            problems[text] = error
+    strange = cells[cells.isin(list(problems))]
+    if len(strange) > len(cells) / 2:
+        raise FlowSurvError(
+            f"In {outcomes.source}, patient {strange.index[0]}: {problems[strange.iloc[0]]} "
+            f"To do without {header}, add --column {name}=none."
+        )
+    notes += dict.fromkeys(
+        f"The {header} of {who}, '{text}', is not understood and counts as unknown." for who, text in strange.items()
+    )
+    repeats = cells.map(parsed).astype(float).groupby(level=0)
+    differs = repeats.nunique() > 1
+    notes += [f"The {header} of {who} differs between rows and counts as unknown." for who in differs.index[differs]]
+    return repeats.first().mask(differs)

@@ -1,5 +1,6 @@
 """Build a TCGA cohort folder from the public tables, folds and slide features."""
 
+import shutil
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -10,8 +11,10 @@ from flowsurv.cohorts import tcga_sources as sources
 from flowsurv.cohorts.download import fetch, fetch_existing
 from flowsurv.cohorts.facts import CohortFacts
 from flowsurv.cohorts.folds import FOLDS, deal_folds
+from flowsurv.cohorts.rna import REFERENCES, reference_name
 from flowsurv.errors import FlowSurvError
 from flowsurv.genes.groups import write_gmt
+from flowsurv.genes.names import split_feature
 from flowsurv.identifiers import barcode
 from flowsurv.progress import Progress
 from flowsurv.slides.bags import read_bag, write_bag
@@ -55,9 +58,12 @@ def build_tcga(study: sources.Study, folder: Path, tiles: Path | None, progress:
 
     patients = patients.astype({"event": int}).join(cdr[["age", "sex", "stage", "grade", "type"]])
     patients.to_csv(folder / "patients.csv", index_label="case_id")
-    table.filter(regex="_(rnaseq|cnv|mut)$").to_csv(folder / "genes.csv")
-    families = pd.read_csv(fetch(sources.FAMILIES))
-    write_gmt({name: list(families[name].dropna()) for name in families}, "MCAT gene family", folder / "gene_sets.gmt")
+    genes = table.filter(regex="_(rnaseq|cnv|mut)$")
+    genes.to_csv(folder / "genes.csv")
+    # As in MCAT, a family has those of its genes that the table spells the same way.
+    families, symbols = pd.read_csv(fetch(sources.FAMILIES)), {split_feature(name)[0] for name in genes}
+    members = {name: [gene for gene in families[name].dropna() if gene.upper() in symbols] for name in families}
+    write_gmt({name: found for name, found in members.items() if found}, "MCAT gene family", folder / "gene_sets.gmt")
     return CohortFacts(
         title=study.title,
         tumour_tiles_only=not study.hipt_bags,
@@ -65,6 +71,16 @@ def build_tcga(study: sources.Study, folder: Path, tiles: Path | None, progress:
         terms=sources.TERMS,
         notes=notes,
     )
+
+
+def copy_references(study: sources.Study, source: Path, folder: Path) -> None:
+    """Take the study's tables of raw RNA, named like `luad_tpm.csv.gz`, into its cohort folder."""
+    for name in study.reference_names:
+        found = [path for path in sorted(source.glob("*")) if reference_name(path) == name]
+        if len(found) != 1:
+            raise FlowSurvError(f"{source} needs one table named like {name.lower()}_tpm.csv.gz; it has {len(found)}.")
+        (folder / REFERENCES).mkdir(exist_ok=True)
+        shutil.copyfile(found[0], folder / REFERENCES / found[0].name)
 
 
 def _tiles_by_patient(tiles: Path | None) -> dict[str, list[Path]]:

@@ -15,6 +15,10 @@ CDR = Pinned(
     "ai4pm/FeatureEngineering/e1e74385bcd1645af2b7d06c4056c1c833d560fa/TCGA-CDR-SupplementalTableS1.xlsx",
     "4c9f5c814c330a5c6fcc89c8f51c4e38cd175c9bd2dcd9251d8d8c3db6b096eb",
 )
+GENE_LENGTHS = Pinned(
+    "NCI-GDC/htseq-tool/7e7db96f89104027a4b57904fc34252a37d3b78a/expression_normalization/gencode.v22.gene.length.txt",
+    "3498a7b2ecc81f13c1a7a46cd0aa7473b0e2a30db67090fb9f537d5b8983e3b8",
+)
 
 TERMS = "Non-commercial academic use only, as its sources require."
 CREDITS = [
@@ -35,6 +39,12 @@ class Study:
     hipt_bags: int
     """How many of its slides have a published bag."""
     notes: tuple[str, ...] = ()
+    references: tuple[str, ...] | None = None
+    """The cancer types that each have a reference of raw RNA, where that is not just the study's own."""
+
+    @property
+    def reference_names(self) -> tuple[str, ...]:
+        return (self.code.upper(),) if self.references is None else self.references
 
     @property
     def table(self) -> Pinned:
@@ -69,6 +79,7 @@ STUDIES = {
                 "RNA was z-scored apart for GBM and LGG, so the shape of the values tells the two types apart. "
                 "That artefact carries much of the pooled C-index with genes: read the scores within each type.",
             ),
+            references=("GBM", "LGG"),
         ),
         Study(
             "luad",
@@ -82,6 +93,7 @@ STUDIES = {
             "e5f672279115dcd7bcad0ee560730fcde37aaed683a08660bc845c790e424c44",
             533,
             ("The gene profile is mutations and copy number only: this cohort has no RNA.",),
+            references=(),
         ),
         Study(
             "coadread",

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from flowsurv.errors import FlowSurvError
+from flowsurv.genes.hgnc import FORMER, GeneNames, symbol_of
 from flowsurv.genes.names import split_feature
 from flowsurv.tables import read_text
 
@@ -12,18 +13,22 @@ MAX_GROUPS = 400
 
 
 def read_gmt(path: Path) -> dict[str, set[str]]:
-    """One set a line: name, description, then symbols, separated by tabs."""
+    """One set a line: name, description, then symbols or ids, separated by tabs."""
     sets: dict[str, set[str]] = {}
     for number, line in enumerate(read_text(path).splitlines(), start=1):
         cells = [cell.strip().strip('"') for cell in line.split("\t")]
-        if not any(cells) or cells[0].startswith("#"):
+        if not any(cells) or cells[0].startswith("#") or not (sets or any(cells[2:])):
             continue
         if not any(cells[2:]):
-            raise FlowSurvError(
-                f"Line {number} of {path.name} needs a name, a description and genes, separated by tabs."
-            )
-        sets.setdefault(cells[0], set()).update(cell.upper() for cell in cells[2:] if cell)
+            raise _not_gmt(f"Line {number} of {path.name}")
+        sets.setdefault(cells[0], set()).update(symbol_of(cell) for cell in cells[2:] if cell)
+    if not sets:
+        raise _not_gmt(f"Each line of {path.name}")
     return sets
+
+
+def _not_gmt(where: str) -> FlowSurvError:
+    return FlowSurvError(f"{where} needs a name, a description and genes, separated by tabs.")
 
 
 def write_gmt(sets: Mapping[str, Sequence[str]], description: str, path: Path) -> None:
@@ -34,7 +39,14 @@ def write_gmt(sets: Mapping[str, Sequence[str]], description: str, path: Path) -
 def group_features(features: Sequence[str], sets: Mapping[str, set[str]]) -> dict[str, list[int]]:
     """The columns of each non-empty group. A gene may be in several; those in none get a group of their own."""
     symbols = [split_feature(feature)[0] for feature in features]
-    sets = {**sets, OTHER: sets.get(OTHER, set()) | set(symbols).difference(*sets.values())}
+    ours = set(symbols)
+    find = GeneNames(ours).find
+    # A set and a cohort may each use a gene's former symbol.
+    sets = {
+        name: {match[0] for symbol in members if (match := find(symbol)) and match[1] <= FORMER}
+        for name, members in sets.items()
+    }
+    sets = {**sets, OTHER: sets.get(OTHER, set()) | ours.difference(*sets.values())}
     groups = {name: [i for i, symbol in enumerate(symbols) if symbol in members] for name, members in sets.items()}
     groups = {name: columns for name, columns in groups.items() if columns}
     if len(groups) > MAX_GROUPS:

@@ -84,6 +84,11 @@ def _dated(month: str, day: int) -> list[str]:
     return [f"SEPT{day}" if month == "SEP" and day < 15 else f"{month}{day}"]
 
 
+def known_symbols(symbols: Collection[str]) -> dict[str, str]:
+    """Of those that are a human gene's current or former symbol, the current one."""
+    return {name: symbol for name, (symbol, rank) in _where("name", symbols).items() if rank <= FORMER}
+
+
 @cache
 def human_genes() -> GeneNames:
     return GeneNames()

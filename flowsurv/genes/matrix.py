@@ -11,7 +11,7 @@ from flowsurv.errors import FlowSurvError
 from flowsurv.genes.hgnc import Match
 from flowsurv.genes.names import may_be_gene, stated_kind
 from flowsurv.genes.profiles import name_after, some
-from flowsurv.tables import ID_COLUMNS, Table, is_number, numbers, plain_name
+from flowsurv.tables import ID_COLUMNS, Table, from_text, is_number, numbers, plain_name
 
 Finder = Callable[[str], Match | None]
 
@@ -26,7 +26,9 @@ _ANNOTATION = re.compile(
 _VALUE_COLUMNS = {
     **dict.fromkeys(("tpm_unstranded", "tpm"), "TPM"),
     **dict.fromkeys(("fpkm_unstranded", "fpkm", "rpkm", "fpkm_uq"), "FPKM"),
-    **dict.fromkeys(("unstranded", "expected_count", "numreads", "raw_count", "read_count", "counts", "count"), "counts"),
+    **dict.fromkeys(
+        ("unstranded", "expected_count", "numreads", "raw_count", "read_count", "counts", "count"), "counts"
+    ),
     **dict.fromkeys(("normalized_count", "copy_number", "value", "expression", "z", "zscore", "z_score"), ""),
 }
 _WEIGHT_OF_A_NUMBER = 0.1
@@ -78,7 +80,9 @@ def read_matrix(table: Table, find: Finder, is_sample: Callable[[str], object] |
     ids = next((headers.index(name) for name in ID_COLUMNS if name in headers), 0)
     if is_sample:
         one_sample = not _VALUE_COLUMNS.keys().isdisjoint(headers)
-        if not one_sample and _count(table.read([ids], [ids])[ids].dropna(), is_sample) > _count(table.header[1:], is_sample):
+        if not one_sample and _count(table.read([ids], [ids])[ids].dropna(), is_sample) > _count(
+            table.header[1:], is_sample
+        ):
             return _genes_as_columns(table, find, ids)
         return _genes_as_rows(table, table.read(text=names), names, find)
     in_header = _count(table.header, find)
@@ -122,7 +126,9 @@ def _genes_as_rows(table: Table, rows: pd.DataFrame, names: list[int], find: Fin
             raise FlowSurvError(f"{table.path.name} has several '{chosen}' columns. Name each after its sample.")
     else:
         columns = [
-            i for i, name in enumerate(table.header) if name and i not in names and not _ANNOTATION.fullmatch(headers[i])
+            i
+            for i, name in enumerate(table.header)
+            if name and i not in names and not _ANNOTATION.fullmatch(headers[i])
         ]
         words = rows.select_dtypes(object).columns.intersection(columns)
         columns = sorted(set(columns).difference(i for i in words if _is_words(rows[i])))
@@ -141,7 +147,7 @@ def _genes_as_columns(table: Table, find: Finder, ids: int) -> Matrix:
         samples = pd.Series([f"{name} {row + 1}" for row in range(len(rows))] if len(rows) > 1 else [name][: len(rows)])
     else:
         rows = table.read([ids, *genes], [ids])
-        samples = rows.pop(ids)
+        samples = rows.pop(ids).map(from_text, na_action="ignore")
     # A footer has a text and no values.
     filled = rows.notna().to_numpy().any(1)
     rows, samples = rows[filled], samples[filled]
@@ -167,5 +173,7 @@ def _one_row_a_sample(values: pd.DataFrame, source: str) -> pd.DataFrame:
     repeats = values.groupby(level=0, sort=False)
     lowest = repeats.min()
     if (differs := (repeats.max() > lowest).any(axis=1)).any():
-        raise FlowSurvError(f"{source} has the sample {differs.idxmax()} more than once, with different values. Keep one.")
+        raise FlowSurvError(
+            f"{source} has the sample {differs.idxmax()} more than once, with different values. Keep one."
+        )
     return lowest

@@ -49,7 +49,9 @@ def read_maf(table: Table, find: Finder) -> Profiles:
         found = {name: match[0] for name in rows[column].dropna().unique() if (match := _find(name, find))}
         symbols = symbols.where(symbols.notna(), rows[column].map(found))
     if effects:
-        silent = [name for name in rows[effects[0]].dropna().unique() if _CHANGES_NO_PROTEIN.fullmatch(plain_name(name))]
+        silent = [
+            name for name in rows[effects[0]].dropna().unique() if _CHANGES_NO_PROTEIN.fullmatch(plain_name(name))
+        ]
         symbols = symbols.mask(rows[effects[0]].isin(silent))
     return _profiles(table.path, owners, symbols)
 
@@ -86,4 +88,4 @@ def _profiles(path: Path, owners: pd.Series, symbols: pd.Series) -> Profiles:
     hits = pd.concat([hits, hits[hits["symbol"].isin(_FAMILIES)].replace({"symbol": _FAMILIES})])
     values = hits.groupby(["owner", "symbol"]).size().clip(upper=1).unstack(fill_value=0)
     values = values.reindex(owners.unique(), fill_value=0).astype(float).rename_axis(index=None, columns=None)
-    return Profiles(path, MUT, values, notes=[_NOTE.format(path.name)], only_mutated=True)
+    return Profiles(path, MUT, values, notes=[_NOTE.format(path.name)], stated=True, only_mutated=True)

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 _ENDINGS = re.compile(
@@ -24,8 +25,13 @@ class Profiles:
     measure: str = ""
     """Counts, TPM or FPKM, where the file says so."""
     notes: list[str] = field(default_factory=list)
+    stated: bool = False
+    """The names ended in their kind, or the format holds nothing but genes."""
     only_mutated: bool = False
     """The file lists the mutated genes, so every other gene is 0."""
+
+    def of_genes(self, symbols: list[str]) -> np.ndarray:
+        return self.values.reindex(columns=symbols, fill_value=0 if self.only_mutated else np.nan).to_numpy(float)
 
 
 def name_after(path: Path) -> str:

@@ -14,10 +14,14 @@ from flowsurv.genes.matrix import Finder, read_matrix
 from flowsurv.genes.mutations import is_maf, read_gene_list, read_maf
 from flowsurv.genes.names import CNV, MUT, RNA, split_feature
 from flowsurv.genes.profiles import Profiles
+from flowsurv.genes.reference import MIN_PATIENTS
+from flowsurv.genes.units import Z_SCORES, Unit, unit_of
+from flowsurv.identifiers import is_normal
 from flowsurv.tables import Table, is_number, plain_name
 
 Paths = str | Path | Iterable[str | Path]
 
+MIN_COVERAGE = 0.15
 _MEASURES = {"tpm": "TPM", "fpkm": "FPKM", "rpkm": "FPKM"}
 _GENES_FOR_PLOIDY = 1000
 
@@ -52,7 +56,7 @@ def any_gene(name: str) -> Match:
 def read_profiles(
     path: Path, find: Finder = any_gene, kind: str | None = None, is_sample: Callable[[str], object] | None = None
 ) -> list[Profiles]:
-    """What a file has of the genes that `find` accepts. `kind` is that of bare gene names; by default the file tells."""
+    """What a file has of the genes that `find` accepts. `kind` is that of bare gene names, if it is known."""
     table = Table(path)
     if len(table.header) < 2 or (table.is_one_row and not any(map(is_number, table.header))):
         return [read_gene_list(path, find)]
@@ -69,7 +73,7 @@ def read_profiles(
             notes.append(f"The numbers of copies in {path.name} were turned into calls around each sample's ploidy.")
         if not stated and found == MUT and not (values.isin([0, 1]) | values.isna()).all(axis=None):
             raise FlowSurvError(f"{path.name} has values other than 0 and 1. Give a MAF, a list of genes or 0 and 1.")
-        parts.append(Profiles(path, found, values, measure, notes))
+        parts.append(Profiles(path, found, values, measure, notes, bool(stated)))
     return parts
 
 
@@ -110,3 +114,20 @@ def read_files(
     """Each file's contents. Files in `genes` may hold any kind."""
     given = ((genes, None), (mutations, MUT), (copy_numbers, CNV))
     return {path: read_profiles(path, find, kind, is_sample) for paths, kind in given for path in list_files(paths)}
+
+
+def read_reference(path: Path, find: Finder, symbols: list[str]) -> tuple[pd.DataFrame, Unit]:
+    """Raw RNA of these genes in a table of tumours, or in a folder with a file for each."""
+    parts = [part for parts in read_files(path, find=find).values() for part in parts if part.kind == RNA]
+    values = pd.concat([part.values for part in parts]) if parts else pd.DataFrame()
+    values = values.loc[[not is_normal(name) for name in values.index]].reindex(columns=symbols)
+    genes = values.notna().any().sum()
+    if len(values) < MIN_PATIENTS or genes < MIN_COVERAGE * len(symbols):
+        raise FlowSurvError(
+            f"The reference {path.name} has {len(values)} tumours and {genes} of the model's {len(symbols)} RNA genes. "
+            f"It needs at least {MIN_PATIENTS} tumours and {MIN_COVERAGE:.0%} of the genes."
+        )
+    unit = unit_of(values.to_numpy(), path.name, measure=parts[0].measure)
+    if unit.measure == Z_SCORES:
+        raise FlowSurvError(f"The reference {path.name} holds z-scores. It needs counts, TPM, FPKM or their logs.")
+    return values, unit

@@ -74,7 +74,7 @@ class Reference(BaseModel):
     """Of each gene's log expression."""
     score_mean: str | None = None
     score_sd: str | None = None
-    """Of these tumours' normal scores in the training table, where they are in it. Otherwise they are taken as typical."""
+    """Of these tumours' normal scores in the training table, where they are in it. Otherwise 0 and 1."""
 
     @classmethod
     def of(cls, linear: np.ndarray, unit: Unit, scores: np.ndarray | None = None) -> "Reference":
@@ -82,7 +82,9 @@ class Reference(BaseModel):
         level = linear / row_medians(np.where(linear > 0, linear, np.nan))[:, None]
         mean, sd = _moments(np.log(level + _FLOOR))
         mean, sd = _moments(_logs(linear, mean, sd))
-        placed = {} if scores is None else dict(zip(("score_mean", "score_sd"), map(pack, _moments(scores)), strict=True))
+        placed = (
+            {} if scores is None else dict(zip(("score_mean", "score_sd"), map(pack, _moments(scores)), strict=True))
+        )
         return cls(patients=len(linear), unit=unit.name, mean=pack(mean), sd=pack(sd), **placed)
 
     @property
@@ -124,7 +126,9 @@ class Reference(BaseModel):
             return unit.linear(values) * lengths**power if power and lengths is not None else unit.linear(values)
 
         def misfit(unit: Unit) -> float:
-            return float(np.fmax(row_medians(self.distance(convert(values[:: len(values) // 16 + 1], unit))[None])[0], 1))
+            return float(
+                np.fmax(row_medians(self.distance(convert(values[:: len(values) // 16 + 1], unit))[None])[0], 1)
+            )
 
         if not sure:
             other = [] if lengths is None else ["" if unit.measure == COUNTS else COUNTS]

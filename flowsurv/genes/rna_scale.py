@@ -33,7 +33,10 @@ class RnaScale(BaseModel):
         return self.unit not in (Z_SCORES, AS_GIVEN)
 
     def check_size(self, genes: int) -> None:
-        arrays = [self.lengths, *(a for r in self.references.values() for a in (r.mean, r.sd, r.score_mean, r.score_sd))]
+        arrays = [
+            self.lengths,
+            *(a for r in self.references.values() for a in (r.mean, r.sd, r.score_mean, r.score_sd)),
+        ]
         sizes = {unpack(a).size for a in arrays if a} | {unpack(a).size / len(TYPE_SCORES) for a in self.types.values()}
         if sizes - {genes}:
             raise ValueError("its RNA references do not fit its genes")

@@ -91,5 +91,5 @@ def _keep_levels(values: np.ndarray, typical: np.ndarray | None) -> bool:
             return True
     if typical is None or (both := ~np.ma.getmaskarray(levels) & np.isfinite(typical)).sum() < _VALUES_FOR_SIGN:
         return False
-    ranks = [np.asarray(side[both]).argsort().argsort() for side in (levels, typical)]
-    return bool(np.corrcoef(*ranks)[0, 1] > 0.6)
+    ranks = np.array([levels[both], typical[both]]).argsort().argsort()
+    return bool(np.corrcoef(ranks)[0, 1] > 0.6)

@@ -9,7 +9,7 @@ import torch
 from flowsurv.checkpoint import Checkpoint
 from flowsurv.cohorts.clinical import parse_fact
 from flowsurv.errors import FlowSurvError
-from flowsurv.identifiers import Roster, barcode
+from flowsurv.identifiers import Roster, barcode, sample_type
 from flowsurv.input_sets import MODALITIES, members_of, set_name
 from flowsurv.intake.genes import GeneInput
 from flowsurv.intake.slides import SlideInput
@@ -78,7 +78,9 @@ def pick_sample(samples: Sequence[GeneInput], names: Sequence[str]) -> GeneInput
         return exact[0]
     theirs, ours = Roster(names), Roster(genes.sample for genes in samples)
     named = {ours.find(name) for name in names}
-    found = [genes for genes in samples if genes.sample in named or theirs.find(genes.sample)]
+    found = [genes for genes in samples if theirs.find(genes.sample) or genes.sample in named]
+    # Of one patient's samples, the primary tumour.
+    found = [genes for genes in found if sample_type(genes.sample) == min(sample_type(g.sample) for g in found)]
     return found[0] if len(found) == 1 else None
 
 

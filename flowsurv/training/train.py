@@ -1,6 +1,7 @@
 """`flowsurv train`: from a cohort folder to a checkpoint."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pandas as pd
 from flowsurv.card import Card, Score
 from flowsurv.checkpoint import Checkpoint, check_target
 from flowsurv.cohorts.cohort import Cohort, load_cohort
+from flowsurv.cohorts.gene_lengths import with_gene_lengths
 from flowsurv.evaluation.concordance import c_index
 from flowsurv.progress import Progress, silent
 from flowsurv.training.crossval import score, splits
@@ -23,6 +25,9 @@ def train(
     *,
     seed: int = 0,
     encoder: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    time_unit: str | None = None,
+    unit: str | None = None,
     settings: Settings | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
@@ -30,7 +35,8 @@ def train(
 ) -> Card:
     """Train on a cohort folder and save the checkpoint. `note` gets the cohort's check-up before training starts."""
     check_target(Path(out), overwrite)
-    loaded = load_cohort(Path(cohort), encoder)
+    loaded = load_cohort(Path(cohort), encoder, columns=columns, time_unit=time_unit, unit=unit)
+    loaded = replace(loaded, rna=with_gene_lengths(loaded.rna, list(loaded.genes.columns), loaded.notes))
     for line in [*loaded.notes, loaded.summary()]:
         note(line)
     checkpoint = train_cohort(loaded, seed, settings, progress)
@@ -67,6 +73,7 @@ def train_cohort(
         sizes=settings.sizes,
         training=settings.model_dump(exclude={"sizes"}),
         layout=data.layout,
+        rna=cohort.rna,
     )
     return Checkpoint(card, models, heldout)
 

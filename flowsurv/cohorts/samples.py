@@ -1,0 +1,70 @@
+"""Join the samples in gene files to a cohort's patients."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from flowsurv.errors import FlowSurvError
+from flowsurv.genes.hgnc import human_genes, known_symbols
+from flowsurv.genes.names import KIND_NAMES
+from flowsurv.genes.profiles import Profiles, some
+from flowsurv.identifiers import Roster, barcode, is_normal, sample_type
+
+
+def owner_of(name: str, what: str, roster: Roster, notes: list[str]) -> str | None:
+    """The patient of a sample or a bag, or a note on why it is left out."""
+    if is_normal(name):
+        notes.append(f"{what} is left out: its barcode marks normal tissue.")
+        return None
+    if (owner := roster.find(name)) is None:
+        notes.append(f"{what} is left out: no such patient with an outcome.")
+    return owner
+
+
+def genes_by_patient(parts: Sequence[Profiles], roster: Roster, notes: list[str]) -> pd.DataFrame:
+    """[patients, features], both sorted. A patient who is not in a kind's files has that kind unknown."""
+    lines = [line for part in parts for line in part.notes]
+    tables = []
+    for kind in KIND_NAMES:
+        if chosen := [part for part in parts if part.kind == kind]:
+            symbols = list(dict.fromkeys(symbol for part in chosen for symbol in part.values.columns))
+            names = [name for part in chosen for name in part.values.index]
+            values = pd.DataFrame(np.concatenate([part.of_genes(symbols) for part in chosen]), names, symbols)
+            values = _one_a_patient(values.dropna(how="all"), kind, roster, lines)
+            tables.append(
+                (values if any(part.stated for part in chosen) else _only_genes(values, lines)).add_suffix(f"_{kind}")
+            )
+    notes += dict.fromkeys(lines)
+    genes = pd.concat(tables, axis=1) if tables else pd.DataFrame()
+    if genes.empty:
+        found = f" (the first is {parts[0].values.index[0]})" if parts and len(parts[0].values) else ""
+        raise FlowSurvError(f"No gene sample is named after a patient with an outcome{found}. Name them alike in both.")
+    return genes.sort_index().sort_index(axis=1)
+
+
+def _one_a_patient(values: pd.DataFrame, kind: str, roster: Roster, notes: list[str]) -> pd.DataFrame:
+    names, rows = list(values.index), defaultdict(list)
+    for row in sorted(range(len(names)), key=lambda row: (sample_type(names[row]), names[row])):
+        if owner := owner_of(names[row], f"The gene sample {names[row]}", roster, notes):
+            rows[owner].append(row)
+    for owner, (first, *others) in rows.items():
+        if others and not barcode(owner):
+            raise FlowSurvError(
+                f"{owner} has several samples with {KIND_NAMES[kind]} ({names[first]}, {names[others[0]]}). Keep one."
+            )
+        notes += [
+            f"The gene sample {names[row]} is left out: {names[first]} stands for that patient." for row in others
+        ]
+    return values.iloc[[same[0] for same in rows.values()]].set_axis(list(rows))
+
+
+def _only_genes(values: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """Among human genes, any other column may be an outcome under a name of its own."""
+    known = known_symbols(values.columns)
+    if not len(values.columns) / 2 < len(known) < len(values.columns):
+        return values
+    if others := [name for name in values.columns if name not in known and not human_genes().find(name)]:
+        notes.append(f"These are left out, since HGNC knows no such gene: {some(others)}.")
+    return values.drop(columns=others)
