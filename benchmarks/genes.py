@@ -1,9 +1,9 @@
-"""Gene input: `speed` against pandas, and `agreement` between raw RNA and the training table. See docs/genes.md."""
+"""Gene input: `speed` against pandas, `memory`, and `agreement` of raw RNA with the table. See docs/genes.md."""
 
+import resource
 import statistics
 import tempfile
 import time
-import tracemalloc
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -69,22 +69,26 @@ def speed(data: Path, checkpoint: str = "tcga-luad") -> None:
     first, again = (seconds(partial(read, files[0]), repeats=1)[0] for _ in range(2))
     print(f"Loading the gene names, once a process and model: {first - again:.3f} s")
     for path in files:
-        compare(path.name, path, 9, sep="\t", comment="#")
+        compare(path.name, path, 5, sep="\t", comment="#")
     reference = pd.read_csv(data / "rna-references" / "luad_tpm.csv.gz", index_col=0)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "matrix.csv"
-        for genes_as_rows in (True, False):
-            for samples in (1000, 10_000):
-                label = f"20,000 × {samples:,}, genes as {'rows' if genes_as_rows else 'columns'}"
-                write_matrix(path, reference, samples, genes_as_rows)
-                if samples == 1000:
-                    compare(label, path, 3)
-                tracemalloc.start()
-                read(path)
-                print(
-                    f"{label}: {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB, file {path.stat().st_size / 1e6:.0f} MB"
-                )
-                tracemalloc.stop()
+        for layout in ("rows", "columns"):
+            write_matrix(path, reference, 1000, layout == "rows")
+            compare(f"20,000 × 1,000, genes as {layout}", path, 1)
+
+
+@cli.command()
+def memory(data: Path, samples: int, checkpoint: str = "tcga-luad") -> None:
+    """How far reading a matrix of 20,000 genes raises this process's peak memory, on Linux."""
+    model = flowsurv.load(checkpoint).checkpoint
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "matrix.csv"
+        write_matrix(path, pd.read_csv(data / "rna-references" / "luad_tpm.csv.gz", index_col=0), samples, True)
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        (spent,) = seconds(partial(read_genes, model, path), repeats=1)
+        grown = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1000
+        print(f"20,000 × {samples:,} ({path.stat().st_size / 1e6:.0f} MB): {grown:.0f} MB more, {spent:.1f} s")
 
 
 @cli.command()
@@ -148,7 +152,8 @@ def report(results: pd.DataFrame) -> None:
     for name, rows in [*left_out.groupby("type"), *pooled, *results[results["source"] != "left out"].groupby("source")]:
         wide = rows.pivot(index="sample", columns="version", values=["risk", "percentile"])
         cells = [
-            f"{spearmanr(wide['risk', a], wide['risk', b]).statistic:.3f}, {(wide['percentile', a] - wide['percentile', b]).abs().median():.1f}"
+            f"{spearmanr(wide['risk', a], wide['risk', b]).statistic:.3f}, "
+            f"{(wide['percentile', a] - wide['percentile', b]).abs().median():.1f}"
             for a, b in pairs.values()
         ]
         print(name, len(wide), *cells, sep=" | ")

@@ -31,7 +31,8 @@ def _open_workbook(path: Path, mode: str) -> IO[bytes]:
     from python_calamine import CalamineError
 
     try:
-        sheets = pd.read_excel(path, None, header=None, dtype=str, keep_default_na=False, engine="calamine")
+        with pd.ExcelFile(path, "calamine", engine_kwargs={"load_merged_cells": False}) as workbook:
+            sheets = workbook.parse(None, header=None, dtype=str, keep_default_na=False)
     except CalamineError as error:
         raise ValueError(error) from error
     # A cover sheet of notes has one column at most.

@@ -5,7 +5,6 @@ Arrays are [samples, genes] or [genes], in the order of a model's RNA features, 
 
 import base64
 import zlib
-from dataclasses import replace
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -102,8 +101,10 @@ class Reference(BaseModel):
         return unpack(self.score_mean) + unpack(self.score_sd) * self.z_scores(linear)
 
     def distance(self, linear: np.ndarray) -> np.ndarray:
-        """About 1 for a tumour like these. Genes that they hardly express say little, and are left out."""
-        return spread_of(self.z_scores(linear)[:, self.typical > _EXPRESSED])
+        """About 1 for a tumour like these: the root mean square z-score, with steady genes allowed some noise."""
+        sd = unpack(self.sd)
+        scores = np.abs(self.z_scores(linear)) * (sd + _LEAST_SD) / np.sqrt(sd**2 + 0.1)
+        return np.sqrt(np.ma.masked_invalid(np.minimum(scores, 8) ** 2).mean(1).filled(np.nan))
 
     def align(
         self, values: np.ndarray, unit: Unit, lengths: np.ndarray | None, source: str, sure: bool
@@ -126,12 +127,14 @@ class Reference(BaseModel):
             return unit.linear(values) * lengths**power if power and lengths is not None else unit.linear(values)
 
         def misfit(unit: Unit) -> float:
-            return float(
-                np.fmax(row_medians(self.distance(convert(values[:: len(values) // 16 + 1], unit))[None])[0], 1)
-            )
+            scores = self.z_scores(convert(values[:: len(values) // 16 + 1], unit))
+            return float(np.fmax(spread_of(scores[:, self.typical > _EXPRESSED].reshape(1, -1))[0], 1))
 
-        if not sure:
-            other = [] if lengths is None else ["" if unit.measure == COUNTS else COUNTS]
-            logs = [unit.log, *(log for log in BASES if log != unit.log)] if unit.log else [""]
-            unit = min((replace(unit, measure=m, log=log) for m in (unit.measure, *other) for log in logs), key=misfit)
+        settled = lengths is None or (unit.measure and ours.measure)
+        other = [] if settled else ["" if unit.measure == COUNTS else COUNTS]
+        logs = [unit.log, *(log for log in BASES if log != unit.log)] if unit.log else [""]
+        readings = [Unit(measure, log) for measure in (unit.measure, *other) for log in logs]
+        if not sure and len(readings) > 1:
+            best = min(readings, key=misfit)
+            return convert(values, best), Unit(unit.measure or best.measure, best.log)
         return convert(values, unit), unit

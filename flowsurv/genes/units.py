@@ -92,4 +92,4 @@ def _keep_levels(values: np.ndarray, typical: np.ndarray | None) -> bool:
     if typical is None or (both := ~np.ma.getmaskarray(levels) & np.isfinite(typical)).sum() < _VALUES_FOR_SIGN:
         return False
     ranks = np.array([levels[both], typical[both]]).argsort().argsort()
-    return bool(np.corrcoef(ranks)[0, 1] > 0.6)
+    return bool(np.min(np.corrcoef(ranks)) > 0.6)

@@ -21,9 +21,9 @@ from flowsurv.identifiers import is_normal
 
 BATCH, MIXED = "batch", "mixed"
 MIN_BATCH = 20
-FAR = 1.75
+FAR = 1.5
 """The distance beyond which a profile is flagged."""
-_FAR_IN_RANKS = 2.0
+_FAR_IN_RANKS = 2.25
 _FAR_NOTE = (
     "This RNA profile is far from {} (distance {:.1f}, where 1 is typical). It may be another tissue, platform or "
     "unit, so do not rely on this result."
