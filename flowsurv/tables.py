@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from flowsurv.errors import FlowSurvError
-from flowsurv.text_files import open_text, reading
+from flowsurv.text_files import WORKBOOKS, open_text, reading
 
 MAX_TEXT = 200_000_000
 """Characters in a file that is read whole, or in a table's first lines."""
@@ -35,6 +35,11 @@ _GROUPED = r"[+-]?[1-9]\d{0,2},\d{3}"
 def plain_name(header: str) -> str:
     """`Case ID` and `case-id` are both `case_id`."""
     return re.sub(r"[\W_]+", "_", header.lower()).strip("_")
+
+
+def is_summary(name: object) -> bool:
+    """Whether a row or a column is one that a spreadsheet adds up, not a patient's."""
+    return str(name).strip().lower() in ("total", "grand total", "sum", "mean", "average")
 
 
 def is_number(cell: str) -> bool:
@@ -65,7 +70,10 @@ class Table:
             self._frame = frame.reset_index(drop=numbered, allow_duplicates=True)
             self.header = [str(name).strip() for name in self._frame.columns]
             return
-        with open_text(path) as file:
+        # A workbook is slow to open, so it is opened once.
+        sheet = read_text(path) if path.suffix.lower() in WORKBOOKS else None
+        self._open = lambda: open_text(path) if sheet is None else io.StringIO(sheet)
+        with self._open() as file:
             lines = enumerate(_limited(line, path) for line in iter(partial(file.readline, MAX_TEXT), ""))
             head = list(islice(((number, line) for number, line in lines if not _PREAMBLE.match(line)), 30))
         self._separator, start, self.header = _layout([line for _, line in head])
@@ -105,7 +113,7 @@ class Table:
         self, columns: Sequence[int], text: Collection[int], keep: Callable[[str], object] | None
     ) -> pd.DataFrame:
         blocks = []
-        with open_text(self.path) as file:
+        with self._open() as file:
             for _ in range(self._start):
                 file.readline()
             while lines := file.readlines(_BLOCK):
@@ -216,7 +224,7 @@ def numbers(table: pd.DataFrame, source: str) -> pd.DataFrame:
     values = np.empty(table.shape)
     values[:, ~is_text] = (table.loc[:, ~is_text] if is_text.any() else table).to_numpy(float, na_value=np.nan)
     bad = np.zeros(table.shape, dtype=bool)
-    if is_text.any():
+    if is_text.any() and len(table):
         cells = pd.Series(table.loc[:, is_text].to_numpy().ravel()).fillna("").astype(str).str.strip()
         commas = cells[cells.str.contains(r"\d,\d")]
         if len(commas) and commas.str.fullmatch(_GROUPED).all():

@@ -16,7 +16,7 @@ import pandas as pd
 from flowsurv.errors import FlowSurvError
 
 MAX_BYTES = 10_000_000_000
-WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 
 
 def _open_zip(path: Path, mode: str) -> IO[bytes]:
@@ -28,12 +28,11 @@ def _open_zip(path: Path, mode: str) -> IO[bytes]:
 
 
 def _open_workbook(path: Path, mode: str) -> IO[bytes]:
-    from python_calamine import CalamineError
+    from xlrd import XLRDError
 
     try:
-        with pd.ExcelFile(path, "calamine", engine_kwargs={"load_merged_cells": False}) as workbook:
-            sheets = workbook.parse(None, header=None, dtype=str, keep_default_na=False)
-    except CalamineError as error:
+        sheets = pd.read_excel(path, None, header=None, dtype=str, keep_default_na=False)
+    except (XLRDError, KeyError) as error:
         raise ValueError(error) from error
     # A cover sheet of notes has one column at most.
     sheet = max(sheets.values(), key=lambda sheet: min(*sheet.shape, 2))

@@ -51,6 +51,7 @@ def test_follow_up_from_dates(tmp_path, spelling):
         ("case_id,os_days,os_months,event\na,300,10,1\nb,300,30,1", "contradict each other for patient b"),
         ("case_id,OS.time,OS\na,100,1\nb,200,0", "days, months or years"),
         ("case_id,time,event\na,1,1\nb,2000,0", "--time-unit"),
+        ("case_id,os_days,event\na,1.234,1\nb,200,0", "decimals or thousands"),
         ("case_id,time,status\na,1,1\nb,2,2", "patient b has '2'"),
         ("case_id,time,event\na,1,1\nA,2,1", "disagree"),
         ("case_id,time,censor\na,1,1\nb,2,0", "--column event=NAME"),
@@ -83,11 +84,12 @@ def test_each_dropped_row_has_its_reason(tmp_path):
         assert line in " ".join(notes)
 
 
-def test_tcga_cdr_gives_its_own_overall_survival(data):
+def test_tcga_cdr_gives_its_own_overall_survival(data, tmp_path):
     path = next(data.glob("mirror/ai4pm/*/*/*.xlsx"))
-    cdr = pd.read_excel(path, index_col="bcr_patient_barcode", usecols="B,Z,AA").dropna(subset=["OS", "OS.time"])
-    patients, _ = read_patients(path, {"time": "OS.time", "event": "OS"}, "days")
-    cdr = cdr[cdr["OS.time"] >= 0].sort_index()
+    cdr = pd.read_excel(path, index_col="bcr_patient_barcode", nrows=600)
+    cdr.to_excel(tmp_path / "cdr.xlsx")
+    patients, _ = read_patients(tmp_path / "cdr.xlsx", {"time": "OS.time", "event": "OS"}, "days")
+    cdr = cdr[cdr["OS.time"].ge(0) & cdr["OS"].notna()].sort_index()
     np.testing.assert_allclose(patients["time"] * 30.4375, cdr["OS.time"], atol=1e-3)
     assert patients["event"].sum() == cdr["OS"].sum()
 

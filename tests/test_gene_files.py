@@ -53,12 +53,14 @@ def test_how_a_table_was_saved_changes_nothing(tmp_path_factory, layout, marks, 
         ROWS.replace("TP53", "ENSG00000141510.17").replace("EGFR", "EGFR|1956").replace("NKX2-1", "NKX2.1"),
         ROWS.replace("TP53", "7157").replace("EGFR", "ERBB").replace("NKX2-1", "TITF1"),
         ROWS.replace("gene,", ""),
+        CLEAN.reset_index()[["s2", "gene", "s1"]].to_csv(index=False),
+        COLUMNS + "Total,-1,.25,13\n",
         "Hugo_Symbol\tEntrez_Gene_Id\ts1\ts2\n\t7157\t1.5\t-2.5\nEGFR\t1956\t-.25\t.5\nNKX2-1\t\t.75\t12.25\n",
         "#1.2\n3\t2\nName\tDescription\ts1\ts2\np1\tTP53\t1.5\t-2.5\np2\tEGFR\t-.25\t.5\np3\tNKX2-1\t.75\t12.25\n",
         ",case_id,age,censorship,TP53_rnaseq,EGFR_rnaseq,NKX2-1_rnaseq\n"
         "0,s1,50,1,1.5,-.25,.75\n1,s1,50,1,1.5,-.25,.75\n2,s2,60,0,-2.5,.5,12.25\n",
     ],
-    ids=["counters", "repeats", "ids", "former", "R", "cBioPortal", "GCT", "PORPOISE"],
+    ids=["counters", "repeats", "ids", "former", "R", "order", "total", "cBioPortal", "GCT", "PORPOISE"],
 )
 def test_a_tools_layout_gives_the_clean_result(tmp_path, content):
     assert is_clean(read(tmp_path / "genes.txt", content))
@@ -104,6 +106,8 @@ def test_a_gene_with_two_different_rows_is_unknown_and_named(tmp_path):
         ("gene;s1\nTP53;1,234\nEGFR;2,345\n", "decimals or thousands"),
         ("gene,s1\nTP53,1\nEGFR,0\n", "--mutations"),
         ("", "neither a table"),
+        (COLUMNS.partition("\n")[0], "neither a table"),
+        ("Hugo_Symbol,Tumor_Sample_Barcode\n,a\n0,b\n", "gene column"),
     ],
 )
 def test_what_could_be_misread_is_refused(tmp_path, content, cause):

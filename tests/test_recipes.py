@@ -33,6 +33,11 @@ def test_the_colorectal_cohort_says_where_its_sources_fall_short(tcga, encoder):
     assert len(cohort.genes) == 340 and cohort.recipe.stain == "macenko"
 
 
+def test_a_folder_without_the_cohorts_reference_is_refused(tmp_path):
+    with pytest.raises(FlowSurvError, match="gbm_tpm"):
+        flowsurv.get_cohort("tcga-gbmlgg", tmp_path / "cohort", references=tmp_path)
+
+
 def test_a_failed_build_leaves_no_folder(tmp_path):
     with pytest.raises(FlowSurvError, match="--tiles"):
         flowsurv.get_cohort("tcga-coadread", tmp_path / "cohort")

@@ -83,6 +83,12 @@ class Outcomes:
 
     def _months(self, key: str, unit: str) -> pd.Series:
         cells = self.rows[[key]].set_axis([self.headers[key]], axis=1)
+        pointed = self.rows[key][self.rows[key].str.contains(r"[.,]", na=False)]
+        if unit == "days" and len(pointed) and pointed.str.fullmatch(r"[1-9]\d?\.\d{3}").all():
+            raise FlowSurvError(
+                f"In {self.source}, the point in '{pointed.iloc[0]}' days could mark decimals or thousands. "
+                "Save the numbers with no thousands separator."
+            )
         months = (numbers(cells, self.source).iloc[:, 0] * MONTHS[unit]).round(6)
         if (late := months > MAX_MONTHS).any():
             raise FlowSurvError(

@@ -12,7 +12,7 @@ from flowsurv.cohorts.outcomes import Outcomes
 from flowsurv.errors import FlowSurvError
 from flowsurv.genes.names import stated_kind
 from flowsurv.identifiers import barcode
-from flowsurv.tables import MISSING, Table, from_text, numbers
+from flowsurv.tables import MISSING, Table, from_text, is_summary, numbers
 
 _PRIMARY = "diagnosis_is_primary_disease"
 
@@ -93,7 +93,11 @@ def _rows(table: Table, roles: dict[str, list[str]], notes: list[str]) -> pd.Dat
     rows = rows.mask(rows.isin(MISSING)).set_axis([keys[place] for place in places], axis=1)
     notes += [f"Data row {row + 1} of {name} is left out: no patient id." for row in rows.index[case_ids.isna()]]
     # GDC lists a patient's other cancers as further rows, and its Biotab files have two more header rows.
-    keep = case_ids.notna() & ~case_ids.str.match("CDE_ID|bcr_patient_barcode", na=False)
+    keep = (
+        case_ids.notna()
+        & ~case_ids.map(is_summary).astype(bool)
+        & ~case_ids.str.match("CDE_ID|bcr_patient_barcode", na=False)
+    )
     if _PRIMARY in rows:
         keep &= ~rows[_PRIMARY].astype(str).str.lower().eq("false")
     if not keep.any():

@@ -74,7 +74,7 @@ def _other_spellings(name: str) -> list[str]:
     if date := _FULL_DATE.fullmatch(name):
         return _dated(_MONTHS[date[1]], int(date[2]))
     # R writes NKX2-1 as NKX2.1, and a spreadsheet may write the id 7157 as 7157.0.
-    return [name.replace(".", "-").replace("_", "-"), name.removesuffix(".0")]
+    return [name.replace(".", "-").replace("_", "-").replace(" ", "-"), name.removesuffix(".0")]
 
 
 def _dated(month: str, day: int) -> list[str]:

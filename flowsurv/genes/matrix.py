@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from flowsurv.errors import FlowSurvError
-from flowsurv.genes.hgnc import Match
+from flowsurv.genes.hgnc import CURRENT, Match
 from flowsurv.genes.names import may_be_gene, stated_kind
 from flowsurv.genes.profiles import name_after, some
-from flowsurv.tables import ID_COLUMNS, Table, from_text, is_number, numbers, plain_name
+from flowsurv.tables import ID_COLUMNS, MISSING, Table, from_text, is_number, is_summary, numbers, plain_name
 
 Finder = Callable[[str], Match | None]
 
@@ -20,7 +20,7 @@ _NAME_COLUMN = re.compile(
 )
 _ANNOTATION = re.compile(
     r"(gene_)?(type|biotype)|transcript_id(s|_s)?|(effective_?|gene_)?length|chr|chrom|chromosome|start|end|strand"
-    r"|cytoband|reference|coverage|(min|max)_copy_number"
+    r"|probe\w*|id_ref|cytoband|reference|coverage|(min|max)_copy_number"
 )
 # Where a file has one sample in several units, the first of these that it has is read.
 _VALUE_COLUMNS = {
@@ -76,7 +76,9 @@ def read_matrix(table: Table, find: Finder, is_sample: Callable[[str], object] |
     """The genes that `find` accepts. They tell which way round the table is, unless `is_sample` does."""
     _supply_header(table, find)
     headers = [plain_name(name) for name in table.header]
-    names = [0, *(i for i in (1, 2, 3) if headers[i : i + 1] > [""] and _NAME_COLUMN.fullmatch(headers[i]))]
+    names = [i for i, name in enumerate(headers) if name and _NAME_COLUMN.fullmatch(name)]
+    if not names or (names[0] and headers[0] in ("", *ID_COLUMNS)) or headers[names[0]] == "description":
+        names.insert(0, 0)
     ids = next((headers.index(name) for name in ID_COLUMNS if name in headers), 0)
     if is_sample:
         one_sample = not _VALUE_COLUMNS.keys().isdisjoint(headers)
@@ -86,7 +88,10 @@ def read_matrix(table: Table, find: Finder, is_sample: Callable[[str], object] |
             return _genes_as_columns(table, find, ids)
         return _genes_as_rows(table, table.read(text=names), names, find)
     in_header = _count(table.header, find)
-    if in_header > max(20, len(headers) / 2):
+    if (
+        sum(not name.isdecimal() and (match := find(name)) is not None and match[1] <= CURRENT for name in table.header)
+        > 50
+    ):
         return _genes_as_columns(table, find, ids)
     rows = table.read(text=names, keep=find)
     if in_header > max(_count(rows[column].dropna(), find) for column in names):
@@ -102,12 +107,18 @@ def _count(names: Sequence[str], accept: Callable[[str], object]) -> float:
 def _supply_header(table: Table, find: Finder) -> None:
     """HTSeq, STAR and FPKM files start with their first gene."""
     first, *others = table.header
-    if not all(map(is_number, others)) or _NAME_COLUMN.fullmatch(plain_name(first)) or plain_name(first) in ID_COLUMNS:
+    others = list(filter(None, others))
+    if (
+        not others
+        or not all(is_number(cell) or cell in MISSING for cell in others)
+        or _NAME_COLUMN.fullmatch(plain_name(first))
+        or plain_name(first) in ID_COLUMNS
+    ):
         return
     if first == "N_unmapped" and len(others) == 3:
         table.has_no_header(["gene", "unstranded", "stranded_first", "stranded_second"])
     elif len(others) == 1:
-        table.has_no_header(["gene", "value"])
+        table.has_no_header(["gene", "value", *table.header[2:]])
     elif first.startswith("ENSG") or not all(map(str.isdecimal, others)):
         raise FlowSurvError(f"{table.path.name} has no header. Add a first row that names its columns.")
 
@@ -128,13 +139,13 @@ def _genes_as_rows(table: Table, rows: pd.DataFrame, names: list[int], find: Fin
         columns = [
             i
             for i, name in enumerate(table.header)
-            if name and i not in names and not _ANNOTATION.fullmatch(headers[i])
+            if name and i not in names and not is_summary(name) and not _ANNOTATION.fullmatch(headers[i])
         ]
         words = rows.select_dtypes(object).columns.intersection(columns)
         columns = sorted(set(columns).difference(i for i in words if _is_words(rows[i])))
         samples = [table.header[i] for i in columns]
     genes = [_gene([name for name in row if isinstance(name, str)], find) for row in rows[names].to_numpy().tolist()]
-    cells = rows[columns].set_axis(rows[0]).set_axis([table.header[i] for i in columns], axis=1)
+    cells = rows[columns].set_axis(rows[names[0]]).set_axis([table.header[i] for i in columns], axis=1)
     values = numbers(cells if all(genes) else cells[[bool(gene) for gene in genes]], table.path.name)
     return Matrix(values.to_numpy().T, samples, list(filter(None, genes)), _VALUE_COLUMNS.get(chosen or "", ""))
 
@@ -149,7 +160,7 @@ def _genes_as_columns(table: Table, find: Finder, ids: int) -> Matrix:
         rows = table.read([ids, *genes], [ids])
         samples = rows.pop(ids).map(from_text, na_action="ignore")
     # A footer has a text and no values.
-    filled = rows.notna().to_numpy().any(1)
+    filled = rows.notna().to_numpy().any(1) & ~samples.map(is_summary).to_numpy(bool)
     rows, samples = rows[filled], samples[filled]
     if samples.isna().any():
         raise FlowSurvError(f"Data row {samples.isna().idxmax() + 1} of {table.path.name} has no sample id. Add one.")

@@ -10,7 +10,7 @@ from flowsurv.genes.hgnc import human_genes
 from flowsurv.genes.matrix import Finder
 from flowsurv.genes.names import MUT
 from flowsurv.genes.profiles import Profiles, name_after, some
-from flowsurv.tables import Table, plain_name, read_text
+from flowsurv.tables import ID_COLUMNS, Table, plain_name, read_text
 
 _SAMPLE_COLUMNS = ("tumor_sample_barcode", "sample_id", "sample", "case_id", "patient_id")
 _GENE_COLUMNS = ("hugo_symbol", "gene", "gene_symbol", "symbol", "entrez_gene_id")
@@ -48,6 +48,9 @@ def read_maf(table: Table, find: Finder) -> Profiles:
     for column in genes:
         found = {name: match[0] for name in rows[column].dropna().unique() if (match := _find(name, find))}
         symbols = symbols.where(symbols.notna(), rows[column].map(found))
+    given = pd.unique(rows[genes[0]].fillna("").to_numpy())
+    if sum(bool(find(name) or human_genes().find(name)) for name in given) <= len(given) / 2:
+        raise FlowSurvError(f"The gene column of {table.path.name} does not hold human gene symbols. Correct it.")
     if effects:
         silent = [
             name for name in rows[effects[0]].dropna().unique() if _CHANGES_NO_PROTEIN.fullmatch(plain_name(name))
@@ -64,7 +67,8 @@ def read_gene_list(path: Path, find: Finder) -> Profiles:
     if len(names) == 1:
         names = names[0].split()
     strange = [name for name in names if name.isdecimal() or not (find(name) or human_genes().find(name))]
-    if len(strange) >= len(names) / 2 or len(names) > _MOST_LISTED:
+    is_header = any(plain_name(name) in ID_COLUMNS for name in names[:2])
+    if is_header or len(strange) >= len(names) / 2 or len(names) > _MOST_LISTED:
         raise FlowSurvError(
             f"{path.name} is neither a table nor a list of mutated genes. A table needs a header and at least one "
             "row, with columns separated by commas, semicolons or tabs; a list, one gene symbol a line."

@@ -128,7 +128,7 @@ class Reference(BaseModel):
 
         def misfit(unit: Unit) -> float:
             scores = self.z_scores(convert(values[:: len(values) // 16 + 1], unit))
-            return float(np.fmax(spread_of(scores[:, self.typical > _EXPRESSED].reshape(1, -1))[0], 1))
+            return float(spread_of(scores[:, self.typical > _EXPRESSED].reshape(1, -1))[0])
 
         settled = lengths is None or (unit.measure and ours.measure)
         other = [] if settled else ["" if unit.measure == COUNTS else COUNTS]

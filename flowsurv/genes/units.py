@@ -58,6 +58,12 @@ def unit_of(
     """
     known = values[np.isfinite(values)]
     small, signed = known.max(initial=0) <= _LARGEST_LOG, known.min(initial=0) < 0
+    whole = known % 1 == 0
+    if not whole.all() and known.max() < 1000 and known[~whole].min() > 1 and (whole & (known > 30)).mean() > 0.2:
+        raise FlowSurvError(
+            f"{source} seems to hold counts with a point between the thousands, such as {known[~whole][0]:.3f}. "
+            "Save the numbers with no thousands separator."
+        )
     if stated:
         if stated.measure != Z_SCORES and (not small if stated.log else signed):
             raise FlowSurvError(
@@ -74,7 +80,7 @@ def unit_of(
         )
     if small:
         return Unit(measure, "log2")
-    return Unit(measure or ("" if (known % 1).any() else COUNTS))
+    return Unit(measure or (COUNTS if whole.all() else ""))
 
 
 def _keep_levels(values: np.ndarray, typical: np.ndarray | None) -> bool:
