@@ -25,8 +25,10 @@ def read(tmp_path, content, **options):
         "\ufeffStudy\r\n;;\r\nPatient ID;Follow-up (days);Vital status\r\n9;0;DEAD\r\n;;\r\n007;365,25;Dead\r\n08;1461;Alive",
         "#Id\tStatus\tTime\n#1\t1\t1\nPATIENT_ID\tOS_STATUS\tOS_MONTHS\n007\t1:DECEASED\t12\n08\t0:LIVING\t48\n9\t1:DECEASED\t0",
         "id,os_years,dead,censored\n007,1,yes,no\n08,4,no,yes\n9,0,TRUE,FALSE",
-        "cases.case_id\tcases.submitter_id\tdemographic.days_to_death\tdemographic.vital_status\tdiagnoses.days_to_last_follow_up\n"
-        "a\t007\t365.25\tDead\t20\na\t007\t365.25\tDead\t20\nb\t08\t'--\tAlive\t1461\nc\t9\t0\tDead\t'--",
+        "cases.case_id\tcases.submitter_id\tdemographic.days_to_death\tdemographic.vital_status\t"
+        "diagnoses.days_to_last_follow_up\tdemographic.year_of_death\n"
+        "a\t007\t365.25\tDead\t20\t2009\na\t007\t365.25\tDead\t20\t2009\n"
+        "b\t08\t'--\tAlive\t1461\nc\t9\t0\tDead\t'--\t2001",
     ],
     ids=["plain", "MCAT", "spreadsheet", "cBioPortal", "years", "GDC"],
 )

@@ -10,13 +10,19 @@ MONTHS = {"days": 12 / 365.25, "weeks": 7 * 12 / 365.25, "months": 1.0, "years":
 NONE = "none"
 
 _UNIT = r"(?:in_)?(days?|weeks?|months?|mos?|years?|yrs?)"
-_ON = rf"(?:date|{_UNIT})"
+_ON = "(?:date|days|weeks|months|years)"  # Not `year`: year_of_death is no span of time.
 _CONTACT = r"(?:last_?)(?:follow_?up|contact|seen|visit|known_alive|fu)"
 # For each role, the names that it goes by, best first. They are GDC's, cBioPortal's, Xena's, TCGA-CDR's and MCAT's.
 _NAMES = {
     "id": (
-        *("cases?_submitter_id", "bcr_patient_barcode", "case_?id", "patient_?(id|identifier|barcode|no|number)"),
-        *("patient|case|subject(_id)?", "submitter_id", "sample(_?id)?|barcode", "id", ""),
+        *(
+            "cases?_submitter_id",
+            "submitter_id",
+            "bcr_patient_barcode",
+            "case_?id",
+            "patient_?(id|identifier|barcode|no|number)",
+        ),
+        *("patient|case|subject(_id)?", "sample(_?id)?|barcode", "id", ""),
     ),
     "time": (
         rf"({_UNIT}_)?(time|futime|duration|time_to_event|(os|(overall_)?surv(ival)?|follow_?up)(_?time)?)(_{_UNIT})?",
