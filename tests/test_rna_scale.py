@@ -51,13 +51,19 @@ def against_table(model, table, raw, tmp_path):
 
 
 def test_downloaded_files_agree_with_their_table_rows(lung, glioma, data, tmp_path):
-    pairs = []
-    for (model, table), name, unit in ((lung, "LUAD", "FPKM"), (glioma, "GBM", "counts")):
+    models, pairs = {"LUAD": lung, "GBM": glioma}, []
+    for name in ("BLCA", "BRCA"):
+        (tmp_path / name).mkdir()
+        models[name] = with_references(f"tcga-{name.lower()}", data, tmp_path / name)
+    for name, (model, table) in models.items():
         raw = predict(model, sorted(data.glob(f"gene-files/{name.lower()}_*")), reference=name.lower())
-        assert {(p.gene_unit, p.gene_reference) for p in raw} == {(unit, f"{name} (40 tumours)")}
+        assert {(p.gene_unit, p.gene_reference) for p in raw} == {
+            ("FPKM" if name == "LUAD" else "counts", f"{name} ({9 if name == 'BLCA' else 40} tumours)")
+        }
         assert not any("far from" in line for p in raw for line in p.warnings)
         pairs.append(against_table(model, table, raw, tmp_path))
-    assert np.median(np.abs(np.diff(np.hstack(pairs), axis=0))) <= 5
+    raw, rows = np.hstack(pairs)
+    assert len(raw) == 10 and np.median(np.abs(raw - rows)) <= 5 and spearmanr(raw, rows).statistic >= 0.95
 
 
 def test_a_batch_can_be_its_own_reference(lung, data, tmp_path):
