@@ -22,7 +22,8 @@ def read(tmp_path, content, **options):
     [
         "case_id,time,event\n007,12,1\n08,48,0\n9,0,1",
         ",case_id,survival_months,censorship\n0,007,12,0\n1,007,12,0\n2,08,48,1\n3,9,0,0",
-        "\ufeffStudy\r\n;;\r\nPatient ID;Follow-up (days);Vital status\r\n9;0;DEAD\r\n;;\r\n007;365,25;Dead\r\n08;1461;Alive",
+        "\ufeffStudy\r\n;;\r\nPatient ID;Follow-up (days);Vital status\r\n9;0;DEAD\r\n;;\r\n"
+        "007;365,25;Dead\r\n08;1461;Alive",
         "#Id\tStatus\tTime\n#1\t1\t1\nPATIENT_ID\tOS_STATUS\tOS_MONTHS\n007\t1:DECEASED\t12\n08\t0:LIVING\t48\n9\t1:DECEASED\t0",
         "id,os_years,dead,censored\n007,1,yes,no\n08,4,no,yes\n9,0,TRUE,FALSE",
         "cases.case_id\tcases.submitter_id\tdemographic.days_to_death\tdemographic.vital_status\t"
