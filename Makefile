@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 MODELS := simulated tcga-blca tcga-brca tcga-coadread tcga-gbmlgg tcga-luad tcga-ucec
 
-.PHONY: run test lint example gene-names $(MODELS:%=model-%)
+.PHONY: run test lint example gene-names $(MODELS:%=model-%) $(MODELS:%=comparison-%)
 
 run: .venv/.ready
 	$(BIN)/flowsurv app $(ARGS)
@@ -21,6 +21,12 @@ $(MODELS:%=model-%): model-%: .venv/.ready
 	test -d cohorts/$* || $(BIN)/flowsurv data get $* --out cohorts/$* $(if $(TILES),--tiles "$(TILES)") \
 		$(if $(REFERENCES),--references "$(REFERENCES)")
 	$(BIN)/flowsurv train cohorts/$* --out checkpoints/$* --overwrite
+
+# After make model-NAME. PEERS=<file of other models' held-out risks> adds their paired rows.
+$(MODELS:%=comparison-%): comparison-%: .venv/.ready
+	$(BIN)/flowsurv compare cohorts/$* --out comparisons/$* $(if $(PEERS),--peers "$(PEERS)")
+	mkdir -p checkpoints/comparisons/$*
+	cp comparisons/$*/*.csv checkpoints/comparisons/$*
 
 example: .venv/.ready
 	$(BIN)/python -m flowsurv.cohorts.example

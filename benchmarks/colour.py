@@ -32,9 +32,8 @@ SHIFTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 
 def moves(model: Model, tiles: Sequence[Path], jpeg: bool = False) -> list[float]:
     """For each shift, the change in the slide's percentile."""
-    mosaic = np.vstack(
-        [np.hstack(list(row)) for row in np.split(np.stack([Image.open(t) for t in tiles], dtype=float), 4)]
-    )
+    grid = np.array([np.asarray(Image.open(tile), float) for tile in tiles]).reshape(4, 4, 224, 224, 3)
+    mosaic = grid.swapaxes(1, 2).reshape(896, 896, 3)
     percentiles = []
     with tempfile.TemporaryDirectory() as folder:
         for number, pixels in enumerate([mosaic, *(shift(mosaic) for shift in SHIFTS.values())]):

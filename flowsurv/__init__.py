@@ -13,6 +13,7 @@ _HOMES = {
     "embed": "slides.embed",
     "get_cohort": "cohorts.build",
     "load": "api",
+    "make_cohort": "cohorts.make",
     "train": "training.train",
 }
 __all__ = list(_HOMES)

@@ -48,3 +48,21 @@ class Card(BaseModel):
     def _references_fit_genes(self) -> "Card":
         self.rna.check_size(sum(split_feature(name)[1] == RNA for name in self.layout.genes))
         return self
+
+    def c_index_text(self, inputs: str) -> str:
+        """The held-out C-index. Telling cancer types apart is easy, so each type's own stands beside it."""
+        within = (
+            f"; within {kind} {score.c_index.value:.3f}"
+            for kind, scores in self.scores_by_type.items()
+            if (score := scores.get(inputs)) and score.c_index
+        )
+        return f"{self.scores[inputs].c_index or 'not estimable'}{''.join(within)}"
+
+    def doubts(self, inputs: str) -> list[str]:
+        """What must be said beside a prediction, if these inputs were not shown to predict anything."""
+        score = self.scores[inputs].c_index
+        if score and score.lower > 0.5:
+            return []
+        return [
+            f"On held-out patients, this model did no better than chance from {inputs.replace('+', ' and ')} alone."
+        ]

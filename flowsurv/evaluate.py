@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 
 from flowsurv.checkpoint import Checkpoint, load_checkpoint
-from flowsurv.cohorts.cohort import Cohort, load_cohort
+from flowsurv.cohorts.cohort import Cohort, cohort_table, load_cohort
+from flowsurv.cohorts.samples import rows_by_patient
 from flowsurv.errors import FlowSurvError
 from flowsurv.evaluation.kaplan_meier import kaplan_meier
 from flowsurv.evaluation.summary import CURVE_MONTHS, Measures, measure
 from flowsurv.identifiers import Roster
 from flowsurv.input_sets import MODALITIES, input_sets
 from flowsurv.intake.genes import read_genes
-from flowsurv.training.crossval import YEARS, score
+from flowsurv.training.crossval import YEARS, cohort_types, score
 from flowsurv.training.dataset import Dataset
 
 NEW = -1
@@ -29,11 +30,16 @@ class Evaluation:
     notes: list[str]
 
 
-def evaluate(checkpoint: Checkpoint | str | Path, cohort: str | Path, encoder: str | None = None) -> Evaluation:
+def evaluate(
+    checkpoint: Checkpoint | str | Path,
+    cohort: str | Path,
+    encoder: str | None = None,
+    reference: str | Path | None = None,
+) -> Evaluation:
     """New patients get the whole ensemble; the model's own get the one fold model that never saw them."""
     model = checkpoint if isinstance(checkpoint, Checkpoint) else load_checkpoint(checkpoint)
     loaded = load_cohort(Path(cohort), encoder)
-    data, notes = _as_model_takes(model, loaded, Path(cohort))
+    data, notes = _as_model_takes(model, loaded, Path(cohort), reference)
     own = data.patients.index.map(model.roster.find)
     fold_of = pd.Series(model.patients["fold"].reindex(own).fillna(NEW).to_numpy(int), index=data.patients.index)
 
@@ -56,7 +62,7 @@ def evaluate(checkpoint: Checkpoint | str | Path, cohort: str | Path, encoder: s
         )
 
     present = [name for name, seen in zip(MODALITIES, data.inputs.has.any(0), strict=True) if seen]
-    rows = rows[rows["inputs"].isin(input_sets(present))]
+    rows = rows[rows["inputs"].isin(input_sets(present))].join(cohort_types(data.patients), on="case_id")
     measures = {
         name: measure(rows[chosen], average.loc[rows.index[chosen]])
         for name in input_sets(present)
@@ -65,7 +71,9 @@ def evaluate(checkpoint: Checkpoint | str | Path, cohort: str | Path, encoder: s
     return Evaluation(rows, measures, notes)
 
 
-def _as_model_takes(model: Checkpoint, cohort: Cohort, folder: Path) -> tuple[Dataset, list[str]]:
+def _as_model_takes(
+    model: Checkpoint, cohort: Cohort, folder: Path, reference: str | Path | None
+) -> tuple[Dataset, list[str]]:
     card, notes = model.card, list(cohort.notes)
     if card.cohort.simulated or cohort.facts.simulated:
         notes.append("The model or the cohort is simulated: these scores say nothing about real patients.")
@@ -76,8 +84,11 @@ def _as_model_takes(model: Checkpoint, cohort: Cohort, folder: Path) -> tuple[Da
                 f"The cohort's bags were made with {cohort.recipe}, but this model needs {card.recipe}."
             )
     if card.layout.genes and len(cohort.genes):
-        roster, samples = Roster(cohort.genes.index), read_genes(model, folder / "genes.csv")
-        values = {owner: genes.values for genes in samples if (owner := roster.find(genes.sample))}
+        samples = read_genes(model, cohort_table(folder, "genes"), reference=reference, unit=cohort.facts.rna_unit)
+        rows = rows_by_patient([genes.sample for genes in samples], "genes", Roster(cohort.genes.index), [])
+        values = {owner: samples[row].values for owner, row in rows.items()}
+        if samples[0].unit:
+            notes.append(f"RNA unit: {samples[0].unit}; reference: {samples[0].reference or 'none needed'}.")
         cohort = replace(cohort, genes=pd.DataFrame.from_dict(values, orient="index", columns=card.layout.genes))
         counts = pd.Series([line for genes in samples for line in genes.warnings], dtype=str).value_counts()
         notes += [f"{line} ({count} of {len(samples)} samples)" for line, count in counts.head(5).items()]

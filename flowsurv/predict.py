@@ -27,7 +27,7 @@ class Prediction:
     case_id: str
     inputs: str
     risk: float
-    """Log odds of death in any interval, relative to an average training patient. Higher means earlier death."""
+    """Log hazard ratio against an average training patient. Higher means earlier death."""
     percentile: float
     """From 0 to 100, among the training patients on the same inputs."""
     times: list[float]
@@ -100,7 +100,7 @@ class Predictor:
             survival=survival.round(5).tolist(),
             lower=np.minimum(lower, survival).round(5).tolist(),
             upper=np.maximum(upper, survival).round(5).tolist(),
-            warnings=case.warnings(inputs),
+            warnings=[*case.warnings(inputs), *self.model.card.doubts(inputs)],
             recovered=self._folds[0][0].missing(inputs),
             fold=case.fold,
             gene_unit=genes.unit if genes else None,

@@ -27,6 +27,7 @@ def same_weights(first, second):
 def test_the_planted_signal_is_found_with_every_input_set(small_model):
     scores = flowsurv.load(small_model).card.scores
     assert all(scores[name].c_index.value > 0.65 for name in ("slide", "genes", "slide+genes"))
+    assert not flowsurv.load(small_model).card.doubts("slide")
     assert scores["slide+genes+clinical"].c_index.value > scores["slide+genes"].c_index.value
 
 
@@ -44,6 +45,21 @@ def test_the_same_seed_gives_the_same_files_whatever_the_row_order(small_model, 
     for name in FILES:
         assert (tmp_path / "again" / name).read_bytes() == (small_model / name).read_bytes()
     assert not same_weights(train_cohort(load_cohort(cohort), 1, QUICK).folds[0], load_checkpoint(small_model).folds[0])
+
+
+def test_bags_left_on_disk_give_the_same_model(small_model, small_cohort, monkeypatch):
+    monkeypatch.setattr("flowsurv.cohorts.cohort.BYTES_IN_MEMORY", 1000)
+    loaded = load_cohort(small_cohort)
+    assert sum(isinstance(bag, np.ndarray) for bag in loaded.bags.values()) < 10
+    streamed, held = train_cohort(loaded, 0, QUICK), load_checkpoint(small_model)
+    assert same_weights(streamed.folds[0], held.folds[0])
+    np.testing.assert_allclose(streamed.heldout["risk"], held.heldout["risk"])
+
+
+def test_folds_trained_by_worker_processes_give_the_same_risks(small_model, small_cohort):
+    spread, here = train_cohort(load_cohort(small_cohort), 0, QUICK, workers=2), load_checkpoint(small_model)
+    assert list(spread.folds) == list(here.folds)
+    np.testing.assert_allclose(spread.heldout["risk"], here.heldout["risk"], atol=0.01)
 
 
 def test_nothing_about_the_scored_fold_reaches_its_model(small_model, cohort):
@@ -64,6 +80,7 @@ def test_noise_stays_at_chance_after_long_training_and_its_curves_stay_together(
     noise = load_cohort(write_cohort(tmp_path / "noise", patients=300, signal=0, folds=2))
     trained = train_cohort(noise, 0, QUICK.model_copy(update={"steps": 200, "learning_rate": 1e-2}))
     assert all(abs(score.c_index.value - 0.5) < 0.07 for score in trained.card.scores.values())
+    assert "no better than chance" in trained.card.doubts("genes")[0]
     assert trained.heldout.groupby("inputs")["survival_3y"].std().max() < 0.1
 
 

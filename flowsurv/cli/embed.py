@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from flowsurv.cli.console import note, progress_bars
+from flowsurv.cli.options import Scheduler, Workers
 from flowsurv.progress import silent
 
 
@@ -31,8 +32,8 @@ def embed(
         Literal["macenko", "none"] | None, typer.Option(help="Stain normalisation. Default: the encoder's.")
     ] = None,
     tissue: Annotated[bool, typer.Option("--tissue", help="Also draw each slide's mask, in DIR/tissue.")] = False,
-    workers: Annotated[int | None, typer.Option(metavar="N", min=1, help="Local processes, such as one a GPU.")] = None,
-    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")] = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Encode slides into bags. Run it again to finish an interrupted run: finished slides are skipped."""
     from flowsurv.slides.batch import Order, collect, embed_all

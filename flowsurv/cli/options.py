@@ -30,3 +30,9 @@ Columns = Annotated[
     ),
 ]
 TimeUnit = Annotated[str | None, typer.Option(metavar="U", help="days, weeks, months or years, if no header says.")]
+Reference = Annotated[
+    str | None,
+    typer.Option(metavar="NAME|FILE", help="For raw RNA: one of the model's, batch, or a table of tumours."),
+]
+Workers = Annotated[int | None, typer.Option(metavar="N", min=1, help="Local processes, such as one a GPU.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")]

@@ -7,7 +7,7 @@ import typer
 
 from flowsurv.atomic import check_free
 from flowsurv.cli.console import progress_bars
-from flowsurv.cli.options import AsJson, CheckpointName, CopyNumber, Encoder, Genes, Mutations, RnaUnit
+from flowsurv.cli.options import AsJson, CheckpointName, CopyNumber, Encoder, Genes, Mutations, Reference, RnaUnit
 
 if TYPE_CHECKING:
     from flowsurv.card import Card
@@ -22,10 +22,7 @@ def predict(
     genes: Genes = None,
     mutations: Mutations = None,
     copy_number: CopyNumber = None,
-    reference: Annotated[
-        str | None,
-        typer.Option(metavar="NAME|FILE", help="For raw RNA: one of the model's, batch, or a table of tumours."),
-    ] = None,
+    reference: Reference = None,
     unit: RnaUnit = None,
     cancer_type: Annotated[
         str | None, typer.Option("--type", metavar="T", help="The cancer type of your own reference, such as GBM.")
@@ -83,8 +80,8 @@ def _report(card: "Card", predictions: "list[Prediction]") -> str:
             *_gene_lines(p, by_group=len(predictions) == 1),
             *(f"  Note: {warning}" for warning in p.warnings),
         ]
-    score = card.scores[predictions[0].inputs].c_index or "not estimable"
-    return "\n".join([*lines, f"{card.cohort.title}: held-out C-index {score} on these inputs. {card.intended_use}"])
+    score = card.c_index_text(predictions[0].inputs)
+    return "\n".join([*lines, f"{card.cohort.title}: held-out C-index on these inputs {score}. {card.intended_use}"])
 
 
 def _gene_lines(p: "Prediction", by_group: bool) -> list[str]:

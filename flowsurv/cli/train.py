@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from flowsurv.cli.console import note, progress_bars
-from flowsurv.cli.options import CohortFolder, Columns, Encoder, RnaUnit, Seed, TimeUnit
+from flowsurv.cli.options import CohortFolder, Columns, Encoder, RnaUnit, Scheduler, Seed, TimeUnit, Workers
 
 
 def train(
@@ -18,6 +18,8 @@ def train(
     time_unit: TimeUnit = None,
     unit: RnaUnit = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the model in that folder.")] = False,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Train one model a fold, and score each on the patients that it never saw."""
     from flowsurv.cohorts.columns import parse_roles
@@ -33,10 +35,12 @@ def train(
             time_unit=time_unit,
             unit=unit,
             overwrite=overwrite,
+            workers=workers,
+            scheduler=scheduler,
             progress=progress,
             note=note,
         )
     print(f"Held-out C-index{' on simulated data' if card.cohort.simulated else ''}, mean over folds (95% interval):")
     for inputs, score in card.scores.items():
-        print(f"  {inputs:<22}{score.c_index or 'not estimable'}, {score.patients} patients")
+        print(f"  {inputs:<22}{score.patients:>5} patients  {card.c_index_text(inputs)}")
     print(f"The model is in {out}.")

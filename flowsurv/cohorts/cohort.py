@@ -13,6 +13,7 @@ from flowsurv.cohorts.facts import CohortFacts
 from flowsurv.cohorts.patients import read_patients
 from flowsurv.cohorts.rna import scale_rna
 from flowsurv.cohorts.samples import genes_by_patient, owner_of
+from flowsurv.cohorts.stored_bag import StoredBag
 from flowsurv.errors import FlowSurvError
 from flowsurv.genes.groups import OTHER, group_features, read_gmt
 from flowsurv.genes.names import KIND_NAMES, RNA
@@ -21,11 +22,13 @@ from flowsurv.genes.read import read_profiles
 from flowsurv.genes.rna_scale import AS_GIVEN, RnaScale
 from flowsurv.genes.units import Unit
 from flowsurv.identifiers import Roster
-from flowsurv.slides.bags import BAG_SUFFIXES, read_bag
+from flowsurv.slides.bags import is_bag, read_bag
 from flowsurv.slides.recipe import Recipe
 from flowsurv.versioned import read_versioned
 
 FORMAT_VERSION = 1
+BYTES_IN_MEMORY = 500_000_000
+"""Bags beyond this stay on disk."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Cohort:
     patients: pd.DataFrame
     genes: pd.DataFrame
     groups: dict[str, list[int]]
-    bags: dict[str, np.ndarray]
+    bags: dict[str, np.ndarray | StoredBag]
     recipe: Recipe | None
     notes: list[str]
     rna: RnaScale = field(default_factory=RnaScale)
@@ -76,7 +79,7 @@ def cohort_table(folder: Path, stem: str) -> Path | None:
 
 
 def bag_files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in BAG_SUFFIXES)
+    return sorted(path for path in folder.glob("[!.]*") if is_bag(path))
 
 
 def load_cohort(
@@ -118,27 +121,33 @@ def _genes(folder: Path, roster: Roster, notes: list[str]) -> tuple[pd.DataFrame
 
 def _bags(
     folder: Path, roster: Roster, encoder: str | None, notes: list[str]
-) -> tuple[dict[str, np.ndarray], Recipe | None]:
+) -> tuple[dict[str, np.ndarray | StoredBag], Recipe | None]:
     files = bag_files(folder / "bags")
     if not files and any(folder.glob("slides/*")):
         raise FlowSurvError(
             f"The slides of {folder} are not encoded yet. "
             f"Run: flowsurv embed {folder / 'slides'}/* --out {folder / 'bags'}"
         )
-    parts, first = defaultdict(list), None
+    owned = defaultdict(list)
     for path in files:
-        if (owner := owner_of(path.stem, f"The bag {path.name}", roster, notes)) is None:
-            continue
-        bag = read_bag(path, encoder)
-        first = first or bag
-        if (bag.recipe, bag.features.shape[1]) != (first.recipe, first.features.shape[1]):
-            raise FlowSurvError(
-                f"The bags were not all made alike: {path.name} has {bag.recipe} and {bag.features.shape[1]} values a "
-                f"tile, where others have {first.recipe} and {first.features.shape[1]}."
-            )
-        parts[owner].append(bag.features)
-    if files and first is None:
+        if (owner := owner_of(path.stem, f"The bag {path.name}", roster, notes)) is not None:
+            owned[owner].append(path.resolve())
+    if files and not owned:
         raise FlowSurvError(
             f"No file in bags/ is named after a patient in patients.csv (the first is {files[0].name})."
         )
-    return {owner: np.concatenate(parts[owner]) for owner in sorted(parts)}, first.recipe if first else None
+    bags: dict[str, np.ndarray | StoredBag] = {}
+    first, held = None, 0
+    for owner, paths in sorted(owned.items()):
+        parts = [read_bag(path, encoder) for path in paths]
+        first = first or parts[0]
+        for path, bag in zip(paths, parts, strict=True):
+            if (bag.recipe, bag.features.shape[1]) != (first.recipe, first.features.shape[1]):
+                raise FlowSurvError(
+                    f"The bags were not all made alike: {path.name} has {bag.recipe} and {bag.features.shape[1]} "
+                    f"values a tile, where others have {first.recipe} and {first.features.shape[1]}."
+                )
+        features = np.concatenate([bag.features for bag in parts])
+        held += features.nbytes
+        bags[owner] = features if held <= BYTES_IN_MEMORY else StoredBag(paths, encoder, features.shape)
+    return bags, first.recipe if first else None

@@ -32,7 +32,9 @@ def genes_by_patient(parts: Sequence[Profiles], roster: Roster, notes: list[str]
             symbols = list(dict.fromkeys(symbol for part in chosen for symbol in part.values.columns))
             names = [name for part in chosen for name in part.values.index]
             values = pd.DataFrame(np.concatenate([part.of_genes(symbols) for part in chosen]), names, symbols)
-            values = _one_a_patient(values.dropna(how="all"), kind, roster, lines)
+            values = values.dropna(how="all")
+            rows = rows_by_patient(list(values.index), KIND_NAMES[kind], roster, lines)
+            values = values.iloc[list(rows.values())].set_axis(list(rows))
             tables.append(
                 (values if any(part.stated for part in chosen) else _only_genes(values, lines)).add_suffix(f"_{kind}")
             )
@@ -44,20 +46,21 @@ def genes_by_patient(parts: Sequence[Profiles], roster: Roster, notes: list[str]
     return genes.sort_index().sort_index(axis=1)
 
 
-def _one_a_patient(values: pd.DataFrame, kind: str, roster: Roster, notes: list[str]) -> pd.DataFrame:
-    names, rows = list(values.index), defaultdict(list)
+def rows_by_patient(names: Sequence[str], what: str, roster: Roster, notes: list[str]) -> dict[str, int]:
+    """Which of these samples stands for each patient: of several tumours, the primary one."""
+    rows = defaultdict(list)
     for row in sorted(range(len(names)), key=lambda row: (sample_type(names[row]), names[row])):
         if owner := owner_of(names[row], f"The gene sample {names[row]}", roster, notes):
             rows[owner].append(row)
     for owner, (first, *others) in rows.items():
         if others and not barcode(owner):
             raise FlowSurvError(
-                f"{owner} has several samples with {KIND_NAMES[kind]} ({names[first]}, {names[others[0]]}). Keep one."
+                f"{owner} has several samples with {what} ({names[first]}, {names[others[0]]}). Keep one."
             )
         notes += [
             f"The gene sample {names[row]} is left out: {names[first]} stands for that patient." for row in others
         ]
-    return values.iloc[[same[0] for same in rows.values()]].set_axis(list(rows))
+    return {owner: same[0] for owner, same in rows.items()}
 
 
 def _only_genes(values: pd.DataFrame, notes: list[str]) -> pd.DataFrame:

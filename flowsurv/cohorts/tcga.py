@@ -19,10 +19,9 @@ from flowsurv.identifiers import barcode
 from flowsurv.progress import Progress
 from flowsurv.slides.bags import read_bag, write_bag
 from flowsurv.slides.embed import embed_tile_files
-from flowsurv.slides.recipe import Recipe
+from flowsurv.slides.presets import HIPT_RECIPE
 from flowsurv.slides.tile_files import list_tiles
 
-_HIPT_RECIPE = Recipe(encoder="hipt", tile_um=2048, stain="none")
 _DAYS_A_MONTH = 365.25 / 12
 _GRADES = {"G1": "1", "G2": "2", "G3": "3", "G4": "4", "Low Grade": "low", "High Grade": "high"}
 
@@ -41,7 +40,7 @@ def build_tcga(study: sources.Study, folder: Path, tiles: Path | None, progress:
         patients["fold"] = pd.Series({case_id: fold for fold, ids in enumerate(scored) for case_id in ids})
         wanted = [sources.hipt_bag(name.removesuffix(".svs")) for name in slides["slide_id"]]
         for path in fetch_existing(wanted, study.hipt_bags, "Fetching slide features", progress):
-            write_bag(replace(read_bag(path, "hipt"), recipe=_HIPT_RECIPE), folder / "bags" / f"{path.stem}.h5")
+            write_bag(replace(read_bag(path, "hipt"), recipe=HIPT_RECIPE), folder / "bags" / f"{path.stem}.h5")
         notes.append("The slide encoder saw TCGA slides, without outcomes, when it was trained.")
     else:
         others = cdr[["time", "event"]].reindex(sorted(set(by_patient).difference(patients.index)))

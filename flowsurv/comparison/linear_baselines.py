@@ -17,9 +17,7 @@ _PENALTY = 2.0
 
 
 def hospitals(patients: pd.DataFrame) -> pd.Series:
-    """The `hospital` column, or else the tissue source site in a TCGA barcode. NaN where there is neither."""
-    if "hospital" in patients:
-        return patients["hospital"]
+    """The tissue source site in each TCGA barcode; None for other ids."""
     return patients.index.to_series().map(lambda case_id: code[5:7] if (code := barcode(case_id)) else None)
 
 

@@ -19,6 +19,7 @@ class Measures(BaseModel):
     patients: int
     deaths: int
     c_index: Estimate | None
+    c_index_by_type: dict[str, Estimate | None]
     uno_c: float | None
     auc: dict[int, float | None]
     """By month."""
@@ -69,6 +70,7 @@ def measure(rows: pd.DataFrame, average_curves: pd.DataFrame) -> Measures:
         patients=len(rows),
         deaths=rows["event"].sum(),
         c_index=c_index(rows),
+        c_index_by_type={str(kind): c_index(part) for kind, part in rows.groupby("type")} if "type" in rows else {},
         uno_c=_mean([uno_c(*fold, until) for fold in folds]),
         auc={month: _mean([auc(*fold, month) for fold in folds]) for month in (12, 36, 60)},
         brier_months=until,

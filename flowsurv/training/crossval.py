@@ -57,6 +57,12 @@ def as_available(scored: pd.DataFrame, modalities: list[str]) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)[leading + [name for name in scored if name not in leading]]
 
 
+def cohort_types(patients: pd.DataFrame) -> pd.DataFrame:
+    """The `type` column if the cohort has several cancer types, and otherwise no column."""
+    types = patients.filter(["type"])
+    return types.loc[:, types.nunique() > 1]
+
+
 def outcome_rows(data: Dataset, fold: int, observed: str) -> pd.DataFrame:
     """The start of held-out rows for all these patients."""
     return data.patients[["time", "event"]].astype({"event": int}).reset_index().assign(fold=fold, observed=observed)

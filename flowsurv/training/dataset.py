@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from flowsurv.cohorts.cohort import Cohort
-from flowsurv.model.batches import Inputs
+from flowsurv.model.batches import Inputs, Tiles
 from flowsurv.model.layout import Layout
 
 
@@ -28,9 +28,8 @@ class Dataset:
             clinical=[name for name in cohort.clinical if cohort.clinical[name].nunique() > 1],
         )
         ids, no_bag = cohort.patients.index, np.empty((0, layout.tile_features), dtype=np.float32)
-        bags = [
-            torch.from_numpy(cohort.bags.get(case_id, no_bag) if layout.tile_features else no_bag) for case_id in ids
-        ]
+        found = (cohort.bags.get(case_id, no_bag) if layout.tile_features else no_bag for case_id in ids)
+        bags: list[Tiles] = [torch.from_numpy(bag) if isinstance(bag, np.ndarray) else bag for bag in found]
         genes, clinical = (
             torch.tensor(table.reindex(index=ids, columns=columns).to_numpy(np.float32))
             for table, columns in ((cohort.genes, layout.genes), (cohort.clinical, layout.clinical))

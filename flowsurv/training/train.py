@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -9,11 +10,14 @@ import pandas as pd
 
 from flowsurv.card import Card, Score
 from flowsurv.checkpoint import Checkpoint, check_target
+from flowsurv.cluster import run_all
 from flowsurv.cohorts.cohort import Cohort, load_cohort
 from flowsurv.cohorts.gene_lengths import with_gene_lengths
 from flowsurv.evaluation.concordance import c_index
+from flowsurv.hardware import best_device
+from flowsurv.model.fold import FoldModel
 from flowsurv.progress import Progress, silent
-from flowsurv.training.crossval import score, splits
+from flowsurv.training.crossval import cohort_types, score, splits
 from flowsurv.training.dataset import Dataset
 from flowsurv.training.fit import fit_fold
 from flowsurv.training.settings import Settings
@@ -30,6 +34,8 @@ def train(
     unit: str | None = None,
     settings: Settings | None = None,
     overwrite: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
     progress: Progress = silent,
     note: Callable[[str], None] = lambda line: None,
 ) -> Card:
@@ -39,24 +45,35 @@ def train(
     loaded = replace(loaded, rna=with_gene_lengths(loaded.rna, list(loaded.genes.columns), loaded.notes))
     for line in [*loaded.notes, loaded.summary()]:
         note(line)
-    checkpoint = train_cohort(loaded, seed, settings, progress)
+    checkpoint = train_cohort(loaded, seed, settings, progress, workers, scheduler)
     checkpoint.save(Path(out), overwrite)
     return checkpoint.card
 
 
 def train_cohort(
-    cohort: Cohort, seed: int = 0, settings: Settings | None = None, progress: Progress = silent
+    cohort: Cohort,
+    seed: int = 0,
+    settings: Settings | None = None,
+    progress: Progress = silent,
+    workers: int | None = None,
+    scheduler: str | None = None,
 ) -> Checkpoint:
     """One model a fold, with its held-out results. The same cohort, seed and machine give the same checkpoint."""
     settings = settings or Settings()
     data = Dataset.of(cohort)
     models, tables = {}, []
-    for fold, learned, scored in splits(data, seed):
-        models[fold] = fit_fold(learned, settings, seed, f"Training fold {fold}", progress)
-        tables.append(score(models[fold], scored, fold))
+    folds, elsewhere = list(splits(data, seed)), bool(workers or scheduler)
+    work = partial(_fit_and_score, settings=settings, seed=seed, progress=silent if elsewhere else progress)
+    for (fold, _, _), result in run_all(work, folds, workers, scheduler):
+        if isinstance(result, Exception):
+            raise result
+        models[fold] = result[0].to(best_device())
+        tables.append(result[1])
+        if elsewhere:
+            progress("Training folds", len(models), len(folds))
+    models = dict(sorted(models.items()))
     heldout = pd.concat(tables).sort_values(["inputs", "case_id"], ignore_index=True)
-    if "type" in cohort.patients and cohort.patients["type"].nunique() > 1:
-        heldout = heldout.join(cohort.patients["type"], on="case_id")
+    heldout = heldout.join(cohort_types(cohort.patients), on="case_id")
 
     card = Card(
         cohort=cohort.facts,
@@ -76,6 +93,15 @@ def train_cohort(
         rna=cohort.rna,
     )
     return Checkpoint(card, models, heldout)
+
+
+def _fit_and_score(
+    split: tuple[int, Dataset, Dataset], settings: Settings, seed: int, progress: Progress
+) -> tuple[FoldModel, pd.DataFrame]:
+    fold, learned, scored = split
+    model = fit_fold(learned, settings, seed, f"Training fold {fold}", progress)
+    rows = score(model, scored, fold)
+    return model.cpu(), rows
 
 
 def _scores(heldout: pd.DataFrame) -> dict[str, Score]:
