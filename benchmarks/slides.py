@@ -1,6 +1,7 @@
 """The figures in docs/slides.md.
 
     python benchmarks/slides.py memory TILES               peak memory of `flowsurv embed` on a gigapixel slide
+    python benchmarks/slides.py streaming PATIENTS N       peak memory of `flowsurv train` on bags of N tiles
     python benchmarks/slides.py unfamiliar TILES COHORTS   how often slides are flagged, rightly and wrongly
 
 TILES is the folder of colorectal tiles; COHORTS holds the folders that `flowsurv data get` makes.
@@ -18,6 +19,7 @@ from pathlib import Path
 
 import imagecodecs
 import numpy as np
+import pandas as pd
 import psutil
 import tifffile
 import torch
@@ -29,12 +31,25 @@ from flowsurv.errors import FlowSurvError
 from flowsurv.identifiers import barcode
 from flowsurv.intake.slides import read_slides
 from flowsurv.slides import weights
+from flowsurv.slides.bags import Bag, write_bag
 from flowsurv.slides.hipt import Hipt
+from flowsurv.slides.recipe import DEFAULT_RECIPE
 from flowsurv.slides.stain import HAEMATOXYLIN_EOSIN
 
 cli = typer.Typer(add_completion=False)
 BLOCK = 8192
 """Level-0 pixels along the square of 8 × 8 real tiles that the slide repeats, at 0.25 µm/px."""
+
+
+def watch(settings: dict[str, str], *arguments: object) -> tuple[str, int, float]:
+    """A command's first line of output, its most resident bytes (sampled every 10 ms) and its CPU seconds."""
+    line, peak, seconds = [sys.executable, "-m", "flowsurv", *map(str, arguments)], 0, 0.0
+    with psutil.Popen(line, env=os.environ | settings, stdout=subprocess.PIPE, text=True) as process:
+        while process.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                peak, seconds = max(peak, process.memory_info().rss), sum(process.cpu_times()[:2])
+            time.sleep(0.01)
+        return process.stdout.readline().strip(), peak, seconds
 
 
 def write_slide(path: Path, tiles: list[Path], size: tuple[int, int], blocks: tuple[int, int]) -> None:
@@ -89,16 +104,25 @@ def memory(tiles: Path) -> None:
             if "hipt" in options:
                 write_random_hipt(folder)
             settings = {"FLOWSURV_CACHE": name, weights.SOURCE_VARIABLE: name, weights.UNCHECKED_VARIABLE: "1"}
-            line = [sys.executable, "-m", "flowsurv", "embed", str(folder / "slide.tiff"), "--out", name, *options]
-            peak, seconds = 0, 0.0
-            with psutil.Popen(line, env=os.environ | settings, stdout=subprocess.PIPE, text=True) as process:
-                while process.poll() is None:
-                    with suppress(psutil.NoSuchProcess):
-                        peak, seconds = max(peak, process.memory_info().rss), sum(process.cpu_times()[:2])
-                    time.sleep(0.01)
-                result = process.stdout.readline().strip()
+            result, peak, seconds = watch(settings, "embed", folder / "slide.tiff", "--out", name, *options)
             gigabytes = (folder / "slide.tiff").stat().st_size / 1e9
             print(f"{size} px, {gigabytes:.2f} GB {options}: {result}; {peak / 1e9:.2f} GB, {seconds:.0f} CPU s")
+
+
+@cli.command()
+def streaming(patients: int, tiles: int) -> None:
+    """The features are simulated noise, and every patient's file is a link to the same bag."""
+    rng = np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as name:
+        folder, ids = Path(name), [f"P{number}" for number in range(patients)]
+        write_bag(Bag(rng.standard_normal((tiles, 1024), np.float32), DEFAULT_RECIPE), folder / "bag.h5")
+        (folder / "bags").mkdir()
+        for case_id in ids:
+            (folder / "bags" / f"{case_id}.h5").hardlink_to(folder / "bag.h5")
+        outcomes = {"case_id": ids, "time": rng.exponential(30, patients), "event": rng.integers(0, 2, patients)}
+        pd.DataFrame(outcomes).to_csv(folder / "patients.csv", index=False)
+        result, peak, seconds = watch({}, "train", folder, "--out", folder / "model")
+        print(f"{patients * tiles * 4096 / 1e9:.1f} GB of bags: {result} {peak / 1e9:.2f} GB, {seconds:.0f} CPU s")
 
 
 def restain(target: list[list[float]]) -> Callable[[Image.Image], Image.Image]:

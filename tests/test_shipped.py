@@ -7,19 +7,20 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from lifelines.utils import concordance_index
 from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
 import flowsurv
 from benchmarks.colour import moves
-from flowsurv.checkpoint import shipped_names
+from benchmarks.heatmaps import planted_auc, recovery_ratios
+from flowsurv.checkpoint import load_card, shipped_names
 from flowsurv.cohorts.cohort import load_cohort
-from flowsurv.model.batches import Summarised
+from flowsurv.comparison.paper import PAPER
+from flowsurv.comparison.tables import load_comparison
+from flowsurv.evaluate import evaluate
 from flowsurv.paths import CHECKPOINTS
 from flowsurv.slides.bags import Bag
-from flowsurv.slides.region import region_mask
 from flowsurv.training.crossval import score
 from flowsurv.training.dataset import Dataset
 
@@ -80,25 +81,11 @@ def unseen(encoder, tmp_path_factory):
 
 
 def test_attention_finds_the_planted_regions(unseen):
-    model, areas = flowsurv.load("simulated"), []
-    for path in sorted((unseen / "bags").iterdir()):
-        (case,) = model.read(path)
-        bag, region = case.slide.bags[0], region_mask(unseen / "truth" / f"{path.stem}.geojson", (1792, 2304), 1)
-        planted = [region[y : y + bag.side, x : x + bag.side].mean() >= 0.5 for x, y in bag.coords]
-        areas.append(roc_auc_score(planted, model.explain(case).tiles["attention"]))
-    assert np.mean(areas) >= 0.9
+    assert np.mean(planted_auc(flowsurv.load("simulated"), unseen)) >= 0.9
 
 
 def test_recovered_tokens_beat_mean_filling(unseen):
-    model = flowsurv.load("simulated")
-    inputs = Dataset.of(load_cohort(unseen), model.card.layout).inputs
-    for network in model.checkpoint.folds.values():
-        encoded = Summarised(network, inputs).encode(network)
-        real = encoded[encoded.having("slide+genes")].tokens
-        # These patients' own mean, which is closer to them than any training mean.
-        fills = torch.stack([network.network.recover(real), real.mean(1, keepdim=True).expand_as(real)])
-        recovered, mean = (fills - real).square().mean((1, 2, 4, 5))
-        assert (recovered < mean).all()
+    assert (recovery_ratios(flowsurv.load("simulated"), unseen) < 1).all()
 
 
 def test_predicted_risk_follows_the_planted_risk(unseen):
@@ -134,3 +121,18 @@ def test_deleting_the_top_contributions_moves_the_risk_against_their_sign(unseen
         whole, *others = (prediction.risk for prediction in model.predict(variants))
         moves.append(np.sign(np.array(others) - whole).tolist())
     assert moves == [[-1, 1, -1, 1]] * 8
+
+
+def test_the_glioma_model_ranks_an_external_cohort_better_than_grade(data, tmp_path):
+    table = data / "external" / "freije_glioma.csv.gz"
+    flowsurv.make_cohort(table, tmp_path / "freije", genes=table, columns={"time": "survival"}, time_unit="months")
+    measures = evaluate("tcga-gbmlgg", tmp_path / "freije").measures
+    assert (measures["genes"].patients, measures["genes"].deaths) == (85, 59)
+    assert measures["genes"].c_index.value > measures["clinical"].c_index.value == pytest.approx(0.64, abs=0.01)
+
+
+@pytest.mark.parametrize("name", PAPER)
+def test_a_shipped_comparison_is_of_the_shipped_model(name):
+    ours = load_comparison(name).scores.query("experiment == 'baselines' and method == 'FlowSurv'")
+    scores = {inputs: score.c_index.value for inputs, score in load_card(name).scores.items()}
+    assert dict(zip(ours["inputs"], ours["c_index"], strict=True)) == scores
