@@ -1,4 +1,4 @@
-"""Where the shipped files and the download cache are."""
+"""Where the shipped files, the download cache and the user's own models and cohorts are."""
 
 import os
 from pathlib import Path
@@ -11,9 +11,15 @@ _PACKAGE = Path(__file__).resolve().parent
 ROOT = _PACKAGE / "bundle" if (_PACKAGE / "bundle").is_dir() else _PACKAGE.parent
 CHECKPOINTS = ROOT / "checkpoints"
 SLIDES_VARIABLE = "FLOWSURV_SLIDES"
+COHORTS_VARIABLE = "FLOWSURV_COHORTS"
 EXAMPLE = _PACKAGE / "example"
 
 
 def cache_folder() -> Path:
     """`FLOWSURV_CACHE`, or the platform's cache folder for this user."""
     return Path(os.environ.get("FLOWSURV_CACHE") or platformdirs.user_cache_dir("flowsurv"))
+
+
+def data_folder() -> Path:
+    """`FLOWSURV_DATA`, or the platform's data folder for this user: what the dashboard trains and downloads."""
+    return Path(os.environ.get("FLOWSURV_DATA") or platformdirs.user_data_dir("flowsurv"))

@@ -7,18 +7,22 @@ from typing import Annotated
 import typer
 
 from flowsurv.errors import FlowSurvError
-from flowsurv.paths import ROOT, SLIDES_VARIABLE
+from flowsurv.paths import COHORTS_VARIABLE, ROOT, SLIDES_VARIABLE
 
 
 def app(
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="Default: 8501, or the next free port.")] = None,
     slides: Annotated[Path | None, typer.Option(metavar="DIR", help="A folder of slides to pick from.")] = None,
+    cohorts: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A cohort folder, or a folder of them, to score and train on.")
+    ] = None,
 ) -> None:
     """Open the dashboard, on this machine only."""
-    if slides is not None:
-        if not slides.is_dir():
-            raise FlowSurvError(f"There is no folder {slides}.")
-        os.environ[SLIDES_VARIABLE] = str(slides.resolve())
+    for variable, folder in {SLIDES_VARIABLE: slides, COHORTS_VARIABLE: cohorts}.items():
+        if folder is not None:
+            if not folder.is_dir():
+                raise FlowSurvError(f"There is no folder {folder}.")
+            os.environ[variable] = str(folder.resolve())
     from flowsurv.dashboard.server import serve
 
     serve(ROOT / "app.py", port)

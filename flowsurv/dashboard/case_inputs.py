@@ -1,113 +1,173 @@
-"""The Case page's sidebar: gather a user's files, and read each of them once."""
+"""The Case page's sidebar: what the user gives for one patient."""
 
-import os
-from collections.abc import Callable, Hashable
-from dataclasses import replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
+import pandas as pd
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
-from flowsurv.api import Model
-from flowsurv.dashboard.uploads import upload
+from flowsurv import library
+from flowsurv.card import Card
+from flowsurv.cohorts.patients import read_patients
+from flowsurv.dashboard.session import cohort_stamp, cohorts, kept, workspace
+from flowsurv.dashboard.widgets import upload_box
 from flowsurv.errors import FlowSurvError
-from flowsurv.intake.case import Case, make_case, pick_sample
-from flowsurv.intake.genes import GeneInput, read_genes
-from flowsurv.intake.slides import SlideInput, read_slides
-from flowsurv.paths import EXAMPLE, SLIDES_VARIABLE
+from flowsurv.figures.style import fact_words
+from flowsurv.identifiers import Roster
+from flowsurv.paths import EXAMPLE
+from flowsurv.slides.bags import BAG_SUFFIXES
+from flowsurv.slides.slide import GIVEN_MPP
 
-Value = TypeVar("Value")
-
-
-def remembered(slot: str, key: Hashable, compute: Callable[[], Value]) -> Value:
-    """This user's last result in a slot, for as long as the key stays the same."""
-    memory = st.session_state.setdefault("memory", {})
-    if slot not in memory or memory[slot][0] != key:
-        memory[slot] = (key, compute())
-    return memory[slot][1]
+_LEVELS = {"sex": ("female", "male"), "stage": ("I", "II", "III", "IV"), "grade": ("1", "2", "3", "4")}
 
 
-def gather_case(model: Model) -> Case | None:
-    """The user's case; the example if they gave nothing and the model is the simulated one."""
+@dataclass
+class Given:
+    """Files and facts, none of them read yet."""
+
+    slides: list[Path] = field(default_factory=list)
+    genes: list[Path] = field(default_factory=list)
+    facts: dict[str, object] = field(default_factory=dict)
+    patient: str | None = None
+    """The id of a cohort's patient, whose genes are one row of the cohort's table."""
+    mpp: float | None = None
+    encoder: str | None = None
+    region: Path | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.slides or self.genes or self.facts)
+
+
+def gather(card: Card) -> tuple[Given, DeltaGenerator]:
+    """Only what the model uses is asked for. Also returns the place for questions about the genes."""
+    space = workspace()
     with st.sidebar:
-        slide_path = region = gene_path = mpp = encoder = None
-        if recipe := model.card.recipe:
-            slide_path = upload("slide", "Slide", "An H&E slide (SVS, NDPI, TIFF, PNG, JPEG) or a bag (.h5, .pt).")
-            slide_path = slide_path or _pick_slide()
-        if model.card.layout.genes:
-            gene_path = upload(
-                "genes", "Gene profile", "A CSV or TSV table of z-scores, with genes as rows or columns."
-            )
-        if slide_path and recipe:
-            with st.expander("Slide options", expanded=model.card.cohort.tumour_tiles_only):
-                region = upload("region", "Tumour region", "An annotation exported from QuPath as GeoJSON.")
-                mpp = st.number_input(
-                    "Microns per pixel",
-                    0.05,
-                    10.0,
-                    None,
-                    0.05,
-                    "%.3f",
-                    f"mpp-{slide_path}",
-                    placeholder="From the file",
-                    persist_state="session",
-                )
-                if st.checkbox(
-                    f"This bag was made with {recipe.encoder}", key=f"named-{slide_path}", persist_state="session"
-                ):
-                    encoder = recipe.encoder
-    if not (slide_path or gene_path):
-        return (
-            remembered("example", model, lambda: _example(model)) if st.session_state["model"] == "simulated" else None
+        uploads, gene_options, facts, slide_options = (st.container() for _ in range(4))
+        given = _cohort_patient(card)
+        with uploads:
+            if card.recipe:
+                upload_box("slide", "Slide", "H&E scan, zip or bag", several=True)
+                given.slides = given.slides or _picked_slide() or space.files("slide")
+            if card.layout.genes:
+                upload_box("genes", "Gene profile", "Table or RNA file")
+                given.genes = given.genes or space.files("genes")
+        with facts:
+            given.facts = _facts(card.layout.clinical)
+        if given or space.files("slide") or space.files("genes"):
+            st.button("Clear case", icon=":material/delete:", on_click=space.clear_case, width="stretch")
+        if not given and st.session_state["model"] == "simulated":
+            given = Given([EXAMPLE / "simulated.h5", EXAMPLE / "simulated.tiff"], [EXAMPLE / "simulated.csv"])
+        if given.slides and card.recipe:
+            with slide_options:
+                _slide_options(given, card.recipe.encoder)
+    return given, gene_options
+
+
+def open_patient(cohort: str, case_id: str | None) -> None:
+    """Make a cohort's patient the case, with their clinical facts filled in."""
+    space = workspace()
+    space.clear_case()
+    space.choices["cohort"] = cohort
+    if case_id is not None:
+        space.choices["patient"] = case_id
+        for name, value in _patients(cohorts()[cohort]).loc[case_id].filter(["age", *_LEVELS]).dropna().items():
+            space.choices[f"fact.{name}"] = value if name == "age" else fact_words(str(name), value)
+
+
+def cohort_of(card: Card, case_id: str) -> str | None:
+    """The name of a cohort at hand that has this patient of the model's."""
+    for name, folder in cohorts().items():
+        if library.facts_of(folder).title == card.cohort.title and case_id in _patients(folder).index:
+            return name
+    return None
+
+
+def _patients(folder: Path) -> pd.DataFrame:
+    return workspace().remembered(
+        "cohort patients", cohort_stamp(folder), lambda: read_patients(folder / "patients.csv")[0]
+    )
+
+
+def _cohort_patient(card: Card) -> Given:
+    space, found = workspace(), cohorts()
+    if not found:
+        return Given()
+    with st.expander("A cohort's patient", expanded=bool(space.choices.get("patient"))):
+        own = next(
+            (name for name, folder in found.items() if library.facts_of(folder).title == card.cohort.title), None
         )
-
-    samples = (
-        remembered("genes", (model, gene_path), lambda: read_genes(model.checkpoint, gene_path)) if gene_path else []
-    )
-    slide = _read_slide(model, slide_path, mpp, region, encoder) if slide_path else None
-    genes = _choose_sample(samples, slide) if samples else None
-    return remembered("case", (model, slide, genes), lambda: make_case(model.checkpoint, slide, genes))
-
-
-def _pick_slide() -> Path | None:
-    if not (folder := os.environ.get(SLIDES_VARIABLE)):
-        return None
-    names = sorted(path.name for path in Path(folder).glob("[!.]*"))
-    name = st.selectbox("Or pick a slide", names, index=None, key="picked", persist_state="session")
-    return Path(folder) / name if name in names else None
-
-
-def _read_slide(model: Model, path: Path, mpp: float | None, region: Path | None, encoder: str | None) -> SlideInput:
-    bar = st.empty()
-
-    def report(task: str, done: int, total: int) -> None:
-        bar.progress(done / total, f"{task}: {done} of {total}")
-
-    def read() -> SlideInput:
-        bar.progress(0.0, "Finding the tissue")
-        return read_slides(model.checkpoint, [path], mpp, region, encoder, report)
-
-    try:
-        return remembered("slide", (model, path, mpp, region, encoder), read)
-    finally:
-        bar.empty()
+        name = kept(st.selectbox, "Cohort", "cohort", own, options=found, index=None, on_change=_leave_patient)
+        if name is None:
+            return Given()
+        folder = found[name]
+        patients = _patients(folder).index
+        patient = kept(
+            st.selectbox,
+            "Patient",
+            "patient",
+            options=patients.tolist(),
+            index=None,
+            help="Takes the place of the present case.",
+            on_change=lambda: open_patient(name, space.choices["patient"]),
+        )
+    if patient is None:
+        return Given()
+    if library.facts_of(folder).simulated != card.cohort.simulated:
+        raise FlowSurvError("Simulated patients and real ones need different models. Change the model, or the cohort.")
+    roster = Roster(patients)
+    files = [*sorted(folder.glob("bags/[!.]*")), *sorted(folder.glob("slides/[!.]*"))] if card.recipe else []
+    genes = list(folder.glob("genes.csv")) if card.layout.genes else []
+    return Given([path for path in files if roster.find(path.stem) == patient], genes, patient=patient)
 
 
-def _choose_sample(samples: list[GeneInput], slide: SlideInput | None) -> GeneInput:
-    if len(samples) == 1:
-        return samples[0]
-    by_name = {genes.sample: genes for genes in samples}
-    suggested = pick_sample(samples, slide.names) if slide else samples[0]
-    index = samples.index(suggested) if suggested else None
-    name = st.sidebar.selectbox(
-        "Gene sample", list(by_name), index=index, key=f"sample-{id(samples)}-{index}", persist_state="session"
-    )
-    if name is None:
-        raise FlowSurvError(f"The gene file has {len(samples)} samples. Choose this slide's patient in the sidebar.")
-    return by_name[name]
+def _leave_patient() -> None:
+    if workspace().choices.get("patient"):
+        workspace().clear_case()
 
 
-def _example(model: Model) -> Case:
-    slide = read_slides(model.checkpoint, [EXAMPLE / "simulated.h5"])
-    slide = replace(slide, bags=[replace(slide.bags[0], source=EXAMPLE / "simulated.tiff")])
-    return make_case(model.checkpoint, slide, read_genes(model.checkpoint, EXAMPLE / "simulated.csv")[0])
+def _picked_slide() -> list[Path]:
+    space, found = workspace(), _slide_folder()
+
+    def pick() -> None:
+        name = space.choices["slide.picked"]
+        _leave_patient()
+        space.empty("slide")
+        space.choices["slide.picked"] = name
+
+    if not found:
+        return []
+    look = {"placeholder": "Or pick a slide", "label_visibility": "collapsed"}
+    name = kept(st.selectbox, "Or pick a slide", "slide.picked", options=found, index=None, on_change=pick, **look)
+    return [found[name]] if name else []
+
+
+@st.cache_resource(show_spinner=False, ttl=20)
+def _slide_folder() -> dict[str, Path]:
+    return library.slides()
+
+
+def _facts(names: list[str]) -> dict[str, object]:
+    given, columns = {}, st.columns(2, gap="xsmall") if names else []
+    for index, name in enumerate(names):
+        if name == "age":
+            widget, options = st.number_input, {"min_value": 0.0, "max_value": 120.0, "step": 1.0, "format": "%.0f"}
+            options |= {"value": None}
+        else:
+            widget, options = st.selectbox, {"options": _LEVELS[name], "index": None}
+        with columns[index % 2]:
+            given[name] = kept(widget, name.capitalize(), f"fact.{name}", placeholder="Unknown", **options)
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def _slide_options(given: Given, encoder: str) -> None:
+    is_bag = [path.suffix.lower() in BAG_SUFFIXES for path in given.slides]
+    if any(is_bag) and given.slides[0].parent != EXAMPLE:
+        named = kept(st.checkbox, f"Encoder: this bag was made with {encoder}", "slide.encoder", False)
+        given.encoder = encoder if named else None
+    if not all(is_bag) and given.slides[0].parent != EXAMPLE:
+        bounds = {"min_value": GIVEN_MPP[0], "max_value": GIVEN_MPP[1], "step": 0.05, "format": "%.3f", "value": None}
+        given.mpp = kept(st.number_input, "Microns per pixel", "slide.mpp", placeholder="From the file", **bounds)
+    if not all(is_bag):
+        upload_box("region", "Tumour region", "Drawn, or GeoJSON")
+        given.region = next(iter(workspace().files("region")), None)

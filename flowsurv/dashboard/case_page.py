@@ -1,99 +1,120 @@
-"""The Case page: one patient's curves and heatmap, with each modality on a switch."""
+"""The Case page: one patient's curves, slide and genes, with each input on a switch."""
+
+from functools import partial
 
 import streamlit as st
 
+from flowsurv import exports
 from flowsurv.api import Model
-from flowsurv.dashboard.case_inputs import gather_case, remembered
-from flowsurv.dashboard.figures import case_curves
-from flowsurv.dashboard.models import current_model, show_card
-from flowsurv.dashboard.text import inputs_label, plain
-from flowsurv.input_sets import input_sets, members_of, set_name
-from flowsurv.intake.case import Case
-from flowsurv.predict import Prediction, Predictor
-from flowsurv.slides import overlay
+from flowsurv.dashboard.case_board import show_board
+from flowsurv.dashboard.case_inputs import Given, gather
+from flowsurv.dashboard.case_reading import Reading, read_sample, read_slide
+from flowsurv.dashboard.session import current_model, page_file, use_model, workspace
+from flowsurv.dashboard.widgets import (
+    csv,
+    download,
+    plain,
+    refusals,
+    show_part,
+    show_progress,
+    show_refusal,
+)
+from flowsurv.dropout import Dropout
+from flowsurv.errors import FlowSurvError
+from flowsurv.input_sets import members_of, set_name
+from flowsurv.intake.case import Case, make_case
+from flowsurv.report import report
+from flowsurv.review import Review
 
 
 def show() -> None:
     model = current_model()
-    case = gather_case(model)
-    if case is None:
-        st.subheader(plain(model.card.cohort.title))
-        st.info("Give a slide, a gene profile or both in the sidebar. For an example, choose the simulated model.")
-        show_card(model)
+    given, gene_options = gather(model.card)
+    if not given:
+        _welcome(model)
         return
-
-    with st.container(horizontal=True, vertical_alignment="center", gap="large"):
-        st.subheader(plain(case.case_id), width="content", anchor=False)
-        inputs = set_name([name for name in members_of(case.inputs) if st.toggle(name.capitalize(), True)])
-    if not inputs:
-        st.info("Every input is switched off. Switch one on to see a prediction.")
-        return
-    predictions = remembered("predictions", case, lambda: _predict_all(model, case))
-    shown = predictions[inputs]
-    for warning in shown.warnings:
-        st.warning(plain(warning), icon=":material/info:")
-
-    _figures(shown)
-    curves, slide = st.columns(2, gap="large")
-    with curves:
-        others = [prediction for prediction in predictions.values() if prediction is not shown]
-        figure = case_curves(shown, others, model.checkpoint.patients, model.card.cohort.simulated)
-        st.plotly_chart(figure, key="curves", config={"displayModeBar": False})
-        recovered = f"; the {shown.recovered} input is recovered by the flows" if shown.recovered else ""
-        st.markdown(
-            f"**{inputs_label(inputs)}**{recovered}. Held-out C-index with these inputs: "
-            f"{model.card.scores[inputs].c_index or 'not estimable'}; chance is 0.5."
-        )
-        st.caption(
-            "Survival under the training cohort's treatment. The band shows how far the ensemble's models disagree and "
-            "how far a missing input could move the curve. It is not a confidence interval."
-        )
-    with slide:
-        if "slide" in members_of(inputs):
-            _heatmap(model, case, inputs)
-        else:
-            st.info("No slide is in use, so there is no heatmap.")
-    show_card(model)
+    status, case, reading = st.container(), None, None
+    try:
+        with status:
+            reading = read_slide(model, given) if given.slides else None
+            _show_reading(reading)
+            genes = read_sample(model, given, gene_options) if given.genes else None
+        slide = reading.slide if reading else None
+        if slide or genes or given.facts:
+            key = (model, slide, genes, tuple(given.facts.items()), given.patient)
+            make = partial(make_case, model.checkpoint, slide, genes, given.facts, given.patient)
+            case = workspace().remembered("case", key, make)
+    except FlowSurvError as error:
+        with status:
+            show_refusal(error)
+    with st.container(key="case"):
+        _show_case(model, given, case, bool(reading and reading.running))
 
 
-def _predict_all(model: Model, case: Case) -> dict[str, Prediction]:
-    predictor = Predictor(model.checkpoint, [case])
-    return {inputs: predictor.predict(inputs)[0] for inputs in input_sets(members_of(case.inputs))}
+def _welcome(model: Model) -> None:
+    st.header(plain(model.card.cohort.title), anchor=False)
+    wanted = {"slide": "a slide", "genes": "a gene profile", "clinical": "clinical facts"}
+    names = ", ".join(wanted[name] for name in model.card.layout.modalities)
+    st.info(f"Give what you have in the sidebar: {names}. Any one is enough.", icon=":material/arrow_back:")
+    with st.container(horizontal=True, vertical_alignment="center", gap="medium"):
+        st.button("Open the simulated example", on_click=use_model, args=("simulated",), icon=":material/science:")
+        st.page_link(page_file("cohort"), label="See this model's held-out patients", icon=":material/groups:")
+        st.page_link(page_file("train"), label="Download a cohort to open its patients", icon=":material/download:")
+    with st.container(border=True):
+        show_part("model", model.card)
 
 
-def _figures(prediction: Prediction) -> None:
-    median = prediction.median
-    values = {"Risk percentile": f"{prediction.percentile:.0f}"}
-    for year in (1, 3, 5):
-        alive = prediction.at(12 * year)
-        values[f"{year}-year survival"] = "no follow-up" if alive is None else f"{alive:.0%}"
-    values["Median survival"] = f"> {prediction.times[-1]:.0f} mo" if median is None else f"{median:.0f} mo"
-    for column, (label, value) in zip(st.columns(len(values)), values.items(), strict=True):
-        column.metric(label, value)
+def _show_reading(reading: Reading | None) -> None:
+    if reading and reading.running:
+        show_progress(reading.job, reading.partial)
+    elif reading and reading.slide is None:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.warning("Encoding was cancelled, so the slide is not used.", icon=":material/cancel:")
+            st.button("Encode the slide", on_click=workspace().readings.clear)
 
 
-def _heatmap(model: Model, case: Case, inputs: str) -> None:
-    assert case.slide is not None
-    bag = case.slide.bags[0]
-    explanation = remembered(f"explanation {inputs}", case, lambda: model.explain(case, inputs))
-    top = explanation.top_tiles()
-    if not overlay.has_pictures(bag):
-        st.markdown("A bag has no picture to draw on. These tiles get the most attention:")
-        st.table(top[["tile", "attention"]].rename(columns=str.capitalize).set_axis(range(1, len(top) + 1)))
-        return
-    if bag.coords is not None:
-        picture = remembered("overview", bag, lambda: overlay.overview(bag))
-        marks = {tile: str(rank) for rank, tile in enumerate(top["tile"], start=1)}
-        painted = overlay.heatmap(bag, picture, explanation.tiles["percentile"].to_numpy(), marks)
-        with st.container(key="heatmap", horizontal_alignment="center"):
-            st.image(painted, output_format="JPEG")
-            st.html(
-                "<style>.st-key-heatmap img {max-height: 380px; object-fit: contain}</style>"
-                '<div style="display:flex;gap:.6em;align-items:center;font-size:.85em">Attention: lowest'
-                f'<div style="flex:1;height:.7em;background:linear-gradient(90deg,{",".join(overlay.COLOURS)})"></div>'
-                f"highest of {len(bag.features)} tiles</div>"
-            )
-    with st.container(key="top-tiles"):
-        tiles = overlay.tile_pictures(bag, list(top["tile"]))
-        for rank, (column, tile) in enumerate(zip(st.columns(5), tiles, strict=False), start=1):
-            column.image(tile, caption=f"Top {rank}", width="stretch")
+@st.fragment
+def _show_case(model: Model, given: Given, case: Case | None, provisional: bool) -> None:
+    """A switch reruns only this, to point the exports at what the board already shows."""
+    review, inputs = None, ""
+    if case:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            review, inputs = _controls(model, case, provisional)
+    with refusals():
+        show_board(given, review, inputs, provisional, model.card.recipe)
+
+
+def _controls(model: Model, case: Case, provisional: bool) -> tuple[Review, str]:
+    layout, has = model.card.layout, members_of(case.inputs)
+    st.header(plain(case.case_id), anchor=False)
+    on = [name for name in layout.modalities if _switch(name, name in has)]
+    tiles, groups = 0, []
+    with st.popover("Leave out", disabled=has == ["clinical"]):
+        if case.slide:
+            tiles = st.slider("Share of tiles to leave out", 0, 95, 0, 5, "%d%%")
+        if case.genes:
+            groups = st.pills("Gene groups to leave out", layout.groups, selection_mode="multi", format_func=plain)
+    dropout = Dropout(tiles / 100, tuple(groups))
+    review = workspace().remembered("review", (case, dropout), lambda: Review(model.checkpoint, case, dropout))
+    inputs = set_name(set(on) & set(members_of(review.case.inputs)))
+    with st.popover("Export", disabled=provisional or not inputs, type="primary"):
+        if inputs and not provisional:
+            _downloads(review, inputs)
+    return review, inputs
+
+
+def _switch(name: str, present: bool) -> bool:
+    return st.toggle(name.capitalize(), present, f"use-{name}-{present}", disabled=not present)
+
+
+def _downloads(review: Review, inputs: str) -> None:
+    case, predictions = review.case, list(review.predictions.values())
+    files = {
+        "Report (HTML, to print)": ("report.html", partial(report, review, inputs)),
+        "Predictions (JSON)": ("predictions.json", partial(exports.as_json, predictions)),
+        "Curves (CSV)": ("curves.csv", lambda: exports.curves_table(predictions).to_csv(index=False)),
+    }
+    if "genes" in inputs:
+        files["Gene contributions (CSV)"] = ("genes.csv", lambda: csv(review.contributions(inputs)))
+    for label, (name, make) in files.items():
+        download(label, f"{case.case_id[:80]}-{name}", make)

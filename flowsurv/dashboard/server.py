@@ -1,10 +1,62 @@
-"""Run the dashboard's server."""
+"""Start and stop the dashboard's server."""
 
+import asyncio
+import gc
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib import import_module
 from pathlib import Path
 
+import streamlit as st
 from streamlit.web import cli
+
+from flowsurv.dashboard.workspace import WORKSPACES
+from flowsurv.jobs import UNEXPECTED
+
+_SWEEP_SECONDS = 60
 
 
 def serve(script: Path, port: int | None) -> None:
     """As `streamlit run`, which takes the address and theme from `.streamlit/` beside the script."""
     cli.main(["run", str(script), *(["--server.port", str(port)] if port else [])], prog_name="streamlit")
+
+
+def _import_pages() -> None:
+    import_module("flowsurv.dashboard.case_page")
+    gc.freeze()  # Later collections need not walk through torch.
+
+
+_importing = threading.Thread(target=_import_pages, daemon=True)
+
+
+@asynccontextmanager
+async def lifespan(_: st.App) -> AsyncIterator[None]:
+    """Import torch while the browser loads its scripts; delete uploads when they expire, and on the way out."""
+
+    async def sweep() -> None:
+        while True:
+            await asyncio.to_thread(WORKSPACES.expire)
+            await asyncio.sleep(_SWEEP_SECONDS)
+
+    _importing.start()
+    sweeper = asyncio.create_task(sweep())
+    try:
+        yield
+    finally:
+        sweeper.cancel()
+        WORKSPACES.close()
+
+
+def show() -> None:
+    if _importing.is_alive():
+        _importing.join()
+    from flowsurv.dashboard import shell
+
+    shell.show()
+
+
+def show_fault(_: Exception) -> bool:
+    """Streamlit has logged the traceback on the terminal; the page gets a sentence."""
+    st.error(UNEXPECTED, icon=":material/error:")
+    return True

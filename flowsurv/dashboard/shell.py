@@ -1,26 +1,33 @@
-"""What every page shares: navigation, the choice of model, and refusals shown as one sentence."""
+"""What every page shares: style, navigation, the choice of model, and refusals shown as one sentence."""
 
 import streamlit as st
 
 from flowsurv.card import INTENDED_USE
-from flowsurv.dashboard.models import choose_model
-from flowsurv.dashboard.text import plain
-from flowsurv.errors import FlowSurvError
-from flowsurv.paths import ROOT
+from flowsurv.dashboard.routes import STATIC
+from flowsurv.dashboard.session import choose_model, page_file
+from flowsurv.dashboard.widgets import refusals
+from flowsurv.figures.html import TEMPLATES
+
+_PAGES = {
+    "case": ("Case", "person"),
+    "cohort": ("Cohort", "groups"),
+    "missing": ("Missing modalities", "join_left"),
+    "train": ("Train", "model_training"),
+    "models": ("Models", "inventory_2"),
+}
+_STYLE = "".join(path.read_text(encoding="utf-8") for path in (STATIC / "page.css", TEMPLATES / "parts.css"))
 
 
 def show() -> None:
-    st.set_page_config(page_title="FlowSurv", page_icon="🔬", layout="wide")
-    st.html("<style>.stMainBlockContainer {padding: 4rem 2rem 2rem}</style>")
+    st.set_page_config("FlowSurv", str(STATIC / "icon.svg"), layout="wide", initial_sidebar_state=280)
+    st.logo(str(STATIC / "logo.svg"), size="large")
+    st.html(f"<style>{_STYLE}</style>")
     pages = [
-        st.Page(ROOT / "pages" / "case.py", title="Case", icon=":material/person:", default=True),
-        st.Page(ROOT / "pages" / "cohort.py", title="Cohort", icon=":material/groups:"),
+        st.Page(page_file(name), title=title, icon=f":material/{icon}:", default=name == "case")
+        for name, (title, icon) in _PAGES.items()
     ]
     page = st.navigation(pages, position="top")
-    st.sidebar.title("FlowSurv")
     st.sidebar.caption(INTENDED_USE)
-    try:
+    with refusals():
         choose_model()
         page.run()
-    except FlowSurvError as error:
-        st.error(plain(str(error)), icon=":material/error:")

@@ -1,0 +1,104 @@
+"""What every page needs of the present user: their workspace, their model, and widgets that keep their values."""
+
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import Any
+
+import streamlit as st
+
+from flowsurv import library
+from flowsurv.api import Model, load
+from flowsurv.card import Card
+from flowsurv.checkpoint import CARD, load_card
+from flowsurv.dashboard.guard import COOKIE
+from flowsurv.dashboard.workspace import WORKSPACES, Workspace
+from flowsurv.errors import FlowSurvError
+from flowsurv.paths import CHECKPOINTS, ROOT
+
+UPLOADED = "Uploaded cohort"
+
+
+def workspace() -> Workspace:
+    if not (owner := st.context.cookies.get(COOKIE)):
+        raise FlowSurvError("FlowSurv keeps your files apart by a cookie. Allow cookies for this address and reload.")
+    return WORKSPACES.of(owner)
+
+
+def page_file(name: str) -> Path:
+    return ROOT / "pages" / f"{name}.py"
+
+
+def kept(widget: Callable[..., Any], label: str, name: str, default: object = None, **options: Any) -> Any:
+    """A widget whose value lives in the workspace: it survives a reload, and goes when the case does."""
+    value, key = workspace().choices.get(name, default), name.replace(".", "-")
+    if "options" in options and value not in options["options"]:
+        value = default
+    if key not in st.session_state or st.session_state[key] != value:
+        st.session_state[key] = value
+    after = options.pop("on_change", lambda: None)
+
+    def store() -> None:
+        workspace().choices[name] = st.session_state[key]
+        after()
+
+    return widget(label, key=key, on_change=store, **options)
+
+
+def stamp(*paths: Path) -> Hashable:
+    """Changes when any of these files or folders does."""
+    return tuple((path, path.stat().st_mtime_ns) for path in paths if path.exists())
+
+
+@st.cache_resource(show_spinner=False, max_entries=12)
+def _load(folder: Path, written: int) -> Model:
+    return load(folder)
+
+
+@st.cache_resource(show_spinner=False, max_entries=200)
+def _card(folder: Path, written: int) -> Card:
+    return load_card(folder)
+
+
+def models() -> dict[str, Path]:
+    return library.models(workspace().name)
+
+
+def card_of(folder: Path) -> Card:
+    return _card(folder, (folder / CARD).stat().st_mtime_ns)
+
+
+def model_title(folder: Path) -> str:
+    return card_of(folder).cohort.title if folder.parent == CHECKPOINTS else f"{folder.name} (trained here)"
+
+
+def use_model(name: str) -> None:
+    """For a callback, which runs before the model's widget is drawn."""
+    st.session_state["model"] = name
+
+
+def choose_model() -> None:
+    """A new tab starts from `?model=`, or else from this browser's last choice."""
+    found, space = models(), workspace()
+    if st.session_state.get("model") not in found:
+        wanted = (st.query_params.pop("model", None), space.model, "simulated", *found)
+        use_model(next(name for name in wanted if name in found))
+    space.model = st.sidebar.selectbox("Model", found, key="model", format_func=lambda name: model_title(found[name]))
+
+
+def model_folder() -> Path:
+    return models()[st.session_state["model"]]
+
+
+def current_model() -> Model:
+    folder = model_folder()
+    return _load(folder, (folder / CARD).stat().st_mtime_ns)
+
+
+def cohorts() -> dict[str, Path]:
+    """Those that everyone is offered, and this user's upload."""
+    uploaded = workspace().uploads.get("cohort")
+    return library.cohorts() | ({UPLOADED: uploaded} if uploaded else {})
+
+
+def cohort_stamp(folder: Path) -> Hashable:
+    return stamp(*sorted(folder.iterdir()))

@@ -1,0 +1,118 @@
+"""Pieces that several pages are built from."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from typing import Any
+
+import pandas as pd
+import plotly.graph_objects as go
+import streamlit as st
+
+from flowsurv.dashboard.routes import STATIC
+from flowsurv.dashboard.session import workspace
+from flowsurv.dashboard.workspace import uploads_folder
+from flowsurv.errors import FlowSurvError
+from flowsurv.figures.html import part
+from flowsurv.jobs import Job
+from flowsurv.tables import as_text
+
+# Refusals are written for the command line, whose options have these names here.
+_OPTIONS = {
+    "--mpp": "“Microns per pixel” in the sidebar",
+    "--encoder": "the encoder box",
+    "--reference": "“Reference” in the sidebar",
+    "--region": "“Draw region”",
+}
+
+
+def plain(text: str) -> str:
+    """A user's text, escaped so that Markdown shows it as it is."""
+    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", text)
+
+
+def show_refusal(error: FlowSurvError) -> None:
+    text = re.sub(re.escape(f"{uploads_folder()}{os.sep}") + r"\w+.\w+-\d+.", "", str(error))
+    st.error(plain(re.sub(r"--\w+", lambda flag: _OPTIONS.get(flag[0], flag[0]), text)), icon=":material/error:")
+
+
+@contextmanager
+def refusals() -> Iterator[None]:
+    """Ends its block with the refusal's one message; the rest of the page goes on."""
+    try:
+        yield
+    except FlowSurvError as error:
+        show_refusal(error)
+
+
+def show_part(name: str, *arguments: Any) -> None:
+    if (body := part(name, *arguments)).strip():
+        st.html(body)
+
+
+@cache
+def component(name: str) -> Callable[..., Any]:
+    """`static/NAME.html`, run by the module `static/NAME.js`."""
+    html = (STATIC / f"{name}.html").read_text(encoding="utf-8")
+    js = f"export default async (it) =>\n(await import(`${{location.origin}}/api/static/{name}.js`)).default(it);"
+    return st.components.v2.component(f"flowsurv_{name}", html=html, js=js, isolate_styles=False)
+
+
+def upload_box(slot: str, label: str, hint: str, several: bool = False) -> None:
+    """Its files go straight to the workspace's slot."""
+    names = [path.name for path in workspace().files(slot)]
+    files = ", ".join(names) if len(names) <= 3 else f"{len(names)} files"
+    component("upload")(
+        key=f"upload-{slot}",
+        data={"slot": slot, "label": label, "hint": hint, "several": several, "files": files},
+        on_arrived_change=lambda: None,
+        on_removed_change=lambda: workspace().empty(slot),
+    )
+
+
+def cohort_upload() -> None:
+    upload_box("cohort", "Your own cohort", "Select patients.csv, genes.csv and the bags together", several=True)
+
+
+@st.fragment(run_every=1)
+def show_progress(job: Job, shown: object = None) -> None:
+    """A live bar with a Cancel button. The page reruns when the job ends, or has a newer partial result."""
+    if not job.running or job.partial is not shown:
+        st.rerun()
+    words = f"{job.task}: {job.done:,} of {job.total:,}" if job.total else job.task
+    if left := job.seconds_left:
+        words += f", about {left / 60:.0f} min left" if left > 90 else f", about {max(1, left):.0f} s left"
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        st.progress(min(1, job.done / (job.total or 1)), plain(words))
+        if st.button("Cancel", key=f"cancel-{id(job)}", icon=":material/close:"):
+            job.cancel()
+            st.rerun()
+
+
+def download(label: str, name: str, make: Callable[[], str | bytes], **options: Any) -> None:
+    """The file is made on the click."""
+    options = {"type": "tertiary", "key": f"download-{name}", "icon": ":material/download:"} | options
+    st.download_button(label, make, re.sub(r"[^\w.+-]+", "_", name).lstrip("."), on_click="ignore", **options)
+
+
+def csv(table: pd.DataFrame) -> str:
+    return table.map(lambda cell: as_text(cell) if isinstance(cell, str) else cell).to_csv(index=False)
+
+
+def show_chart(figure: go.Figure, key: str, **options: Any) -> None:
+    options = {"height": figure.layout.height} | options
+    st.plotly_chart(figure, key=key, theme=None, config={"displayModeBar": False}, **options)
+
+
+def show_figure(figure: go.Figure, name: str, data: pd.DataFrame, simulated: bool) -> None:
+    """A chart, with itself as SVG and PNG and its data as CSV to download."""
+    from flowsurv.figures.static import render
+
+    show_chart(figure, name)
+    stem = f"simulated-{name}" if simulated else name
+    with st.container(horizontal=True, horizontal_alignment="right", key=f"files-{name}"):
+        for kind in ("svg", "png"):
+            download(kind.upper(), f"{stem}.{kind}", partial(render, figure, kind))
+        download("CSV", f"{stem}.csv", partial(csv, data))

@@ -1,0 +1,1 @@
+"""Figures, colours and words that the dashboard and the report share."""

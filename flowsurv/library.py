@@ -1,0 +1,77 @@
+"""The models, cohorts and slides that the dashboard offers. Nothing outside these folders can be reached from it."""
+
+import os
+import re
+from pathlib import Path
+
+from flowsurv.checkpoint import CARD, shipped_names
+from flowsurv.cohorts.cohort import FORMAT_VERSION
+from flowsurv.cohorts.facts import CohortFacts
+from flowsurv.errors import FlowSurvError
+from flowsurv.paths import CHECKPOINTS, COHORTS_VARIABLE, SLIDES_VARIABLE, data_folder
+from flowsurv.versioned import read_versioned
+
+_SLIDE_SUFFIXES = {
+    *(".svs", ".ndpi", ".tif", ".tiff", ".mrxs", ".scn", ".vms", ".vmu", ".bif", ".svslide", ".czi"),
+    *(".png", ".jpg", ".jpeg", ".zip", ".h5", ".pt"),
+}
+
+
+def models_folder(owner: str | None = None) -> Path:
+    """Where trained models go: everyone's, or those that one owner trained on files that they uploaded."""
+    return data_folder() / "models" if owner is None else data_folder() / "private-models" / owner
+
+
+def cohorts_folder() -> Path:
+    return data_folder() / "cohorts"
+
+
+def models(owner: str) -> dict[str, Path]:
+    """The shipped models, then the trained ones, by name."""
+    found = {name: CHECKPOINTS / name for name in shipped_names()}
+    for folder in (models_folder(), models_folder(owner)):
+        for path in _holding(folder, CARD):
+            found[f"{path.name} (2)" if path.name in found else path.name] = path
+    return found
+
+
+def new_model(name: str, owner: str, private: bool) -> Path:
+    """The folder for a model that is yet to be trained."""
+    if not re.fullmatch(r"[^\W_][\w-]{0,59}", name):
+        raise FlowSurvError("A model's name takes up to 60 letters, digits, hyphens and underscores. Choose another.")
+    if name.casefold() in map(str.casefold, models(owner)):
+        raise FlowSurvError(f"There is already a model named {name}. Choose another name.")
+    return models_folder(owner if private else None) / name
+
+
+def cohorts() -> dict[str, Path]:
+    """Those that were downloaded, and those in the folder named at start-up."""
+    found = _holding(cohorts_folder(), "patients.csv")
+    if named := os.environ.get(COHORTS_VARIABLE):
+        found += [Path(named)] if Path(named, "patients.csv").is_file() else _holding(Path(named), "patients.csv")
+    return {path.name: path for path in found}
+
+
+def facts_of(cohort: Path) -> CohortFacts:
+    """What a cohort is, without reading its patients."""
+    if (cohort / "cohort.json").exists():
+        return read_versioned(cohort / "cohort.json", CohortFacts, FORMAT_VERSION)
+    return CohortFacts(title=cohort.resolve().name)
+
+
+def slides() -> dict[str, Path]:
+    """The slides and bags under the folder named at start-up, by their paths in it. Links out of it are left out."""
+    if not (named := os.environ.get(SLIDES_VARIABLE)):
+        return {}
+    root, found = Path(named).resolve(), []
+    for parent, folders, files in os.walk(root):
+        here = Path(parent)
+        # A MIRAX slide keeps its data in a folder of its own name, and a DICOM slide is a folder.
+        folders[:] = [name for name in folders if not name.startswith(".") and f"{name}.mrxs" not in files]
+        found += [here / name for name in files if name[0] != "." and Path(name).suffix.lower() in _SLIDE_SUFFIXES]
+        found += [here] * any(name.lower().endswith(".dcm") for name in files)
+    return {path.relative_to(root).as_posix(): path for path in sorted(found) if path.resolve().is_relative_to(root)}
+
+
+def _holding(folder: Path, name: str) -> list[Path]:
+    return sorted(path.parent for path in folder.glob(f"[!.]*/{name}"))
