@@ -1,6 +1,7 @@
-"""Train a model or build a cohort in a process of its own, which a cancel ends at once."""
+"""Train, compare or build a cohort in a process of its own, which a cancel ends at once."""
 
 import json
+import pkgutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,11 +11,16 @@ from flowsurv.atomic import new_folder
 from flowsurv.errors import FlowSurvError
 from flowsurv.jobs import CancelledError, Job
 
+TRAIN, COMPARE = "flowsurv.training.train:train", "flowsurv.comparison.run:compare"
+GET = "flowsurv.cohorts.build:get_cohort"
 _MARK = "flowsurv:"
 
 
-def start(task: str, function: str, source: str | Path, out: Path, **options: Any) -> Job[Path]:
-    """Run `flowsurv.<function>(source, out, **options)`. A run that is cancelled or fails leaves nothing behind."""
+def start(task: str, function: str, source: str | Path, out: Path, stages: int = 0, **options: Any) -> Job[Path]:
+    """Run `function(source, out, **options)`. A run that is cancelled or fails leaves nothing behind.
+
+    Given the number of its `stages`, which must be of like length, they are reported as one task.
+    """
 
     def work(job: Job[Path]) -> Path:
         with new_folder(out) as partial:
@@ -23,7 +29,7 @@ def start(task: str, function: str, source: str | Path, out: Path, **options: An
             with subprocess.Popen(line, stdout=subprocess.PIPE, text=True, encoding="utf-8") as process:
                 job.on_cancel = process.kill
                 try:
-                    _follow(process, job)
+                    _follow(process, job, stages)
                 except BaseException:
                     process.kill()
                     raise
@@ -36,13 +42,16 @@ def start(task: str, function: str, source: str | Path, out: Path, **options: An
     return Job(task, work)
 
 
-def _follow(process: subprocess.Popen[str], job: Job[Path]) -> None:
+def _follow(process: subprocess.Popen[str], job: Job[Path], stages: int) -> None:
+    seen: dict[str, int] = {}
     for line in process.stdout or ():
         if line.startswith(_MARK):
             message = json.loads(line.removeprefix(_MARK))
             if isinstance(message, str):
                 raise FlowSurvError(message)
-            job.report(*message)
+            task, done, total = message
+            before = seen.setdefault(task, len(seen)) * total
+            job.report(*((job.task, before + done, stages * total) if stages else message))
 
 
 def _tell(message: object) -> None:
@@ -51,11 +60,9 @@ def _tell(message: object) -> None:
 
 
 if __name__ == "__main__":
-    import flowsurv
-
     name, *arguments, given = json.loads(sys.argv[1])
     try:
-        getattr(flowsurv, name)(*arguments, **given, progress=lambda *step: _tell(step))
+        pkgutil.resolve_name(name)(*arguments, **given, progress=lambda *step: _tell(step))
     except FlowSurvError as error:
         _tell(str(error))
         sys.exit(1)

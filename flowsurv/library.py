@@ -39,9 +39,17 @@ def new_model(name: str, owner: str, private: bool) -> Path:
     """The folder for a model that is yet to be trained."""
     if not re.fullmatch(r"[^\W_][\w-]{0,59}", name):
         raise FlowSurvError("A model's name takes up to 60 letters, digits, hyphens and underscores. Choose another.")
-    if name.casefold() in map(str.casefold, models(owner)):
-        raise FlowSurvError(f"There is already a model named {name}. Choose another name.")
+    if name.casefold() in map(str.casefold, [*models(owner), "comparisons"]):
+        raise FlowSurvError(f"The name {name} is taken. Choose another.")
     return models_folder(owner if private else None) / name
+
+
+def comparison_folder(model: Path) -> Path:
+    """Beside the model's folder; but one that is made here for a shipped model goes with the user's data."""
+    beside = model.parent / "comparisons" / model.name
+    if model.parent == CHECKPOINTS and not beside.exists():
+        return data_folder() / "comparisons" / model.name
+    return beside
 
 
 def cohorts() -> dict[str, Path]:

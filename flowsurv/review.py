@@ -24,6 +24,7 @@ from flowsurv.predict import Predictor
 class GeneTokens:
     """[groups, width] each, as one fold's model holds them. `real` is None for a case without genes."""
 
+    names: list[str]
     recovered: np.ndarray
     real: np.ndarray | None
 
@@ -78,4 +79,6 @@ class Review:
             encoded = Summarised(fold, as_inputs([self.case], layout)).encode(fold)
             both = encoded.tokens, fold.completed(encoded, "slide")
         real, recovered = (tokens[:, 0, GENES].mean(0).cpu().numpy() for tokens in both)
-        return GeneTokens(recovered, real if self.case.genes else None)
+        # Without gene sets, each fold divides the genes by itself.
+        names = list(layout.groups) if len(layout.groups) == len(real) else [f"Part {n + 1}" for n in range(len(real))]
+        return GeneTokens(names, recovered, real if self.case.genes else None)

@@ -3,14 +3,12 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from flowsurv import library
-from flowsurv.card import Card
-from flowsurv.cohorts.patients import read_patients
-from flowsurv.dashboard.session import cohort_stamp, cohorts, kept, workspace
+from flowsurv.api import Model
+from flowsurv.dashboard.session import cohort_of, cohorts, kept, patients_of, workspace
 from flowsurv.dashboard.widgets import upload_box
 from flowsurv.errors import FlowSurvError
 from flowsurv.figures.style import fact_words
@@ -39,12 +37,12 @@ class Given:
         return bool(self.slides or self.genes or self.facts)
 
 
-def gather(card: Card) -> tuple[Given, DeltaGenerator]:
+def gather(model: Model) -> tuple[Given, DeltaGenerator]:
     """Only what the model uses is asked for. Also returns the place for questions about the genes."""
-    space = workspace()
+    space, card = workspace(), model.card
     with st.sidebar:
         uploads, gene_options, facts, slide_options = (st.container() for _ in range(4))
-        given = _cohort_patient(card)
+        given = _cohort_patient(model)
         with uploads:
             if card.recipe:
                 upload_box("slide", "Slide", "H&E scan, zip or bag", several=True)
@@ -71,37 +69,21 @@ def open_patient(cohort: str, case_id: str | None) -> None:
     space.choices["cohort"] = cohort
     if case_id is not None:
         space.choices["patient"] = case_id
-        for name, value in _patients(cohorts()[cohort]).loc[case_id].filter(["age", *_LEVELS]).dropna().items():
+        for name, value in patients_of(cohorts()[cohort]).loc[case_id].filter(["age", *_LEVELS]).dropna().items():
             space.choices[f"fact.{name}"] = value if name == "age" else fact_words(str(name), value)
 
 
-def cohort_of(card: Card, case_id: str) -> str | None:
-    """The name of a cohort at hand that has this patient of the model's."""
-    for name, folder in cohorts().items():
-        if library.facts_of(folder).title == card.cohort.title and case_id in _patients(folder).index:
-            return name
-    return None
-
-
-def _patients(folder: Path) -> pd.DataFrame:
-    return workspace().remembered(
-        "cohort patients", cohort_stamp(folder), lambda: read_patients(folder / "patients.csv")[0]
-    )
-
-
-def _cohort_patient(card: Card) -> Given:
-    space, found = workspace(), cohorts()
+def _cohort_patient(model: Model) -> Given:
+    space, found, card = workspace(), cohorts(), model.card
     if not found:
         return Given()
     with st.expander("A cohort's patient", expanded=bool(space.choices.get("patient"))):
-        own = next(
-            (name for name, folder in found.items() if library.facts_of(folder).title == card.cohort.title), None
-        )
+        own = cohort_of(model)
         name = kept(st.selectbox, "Cohort", "cohort", own, options=found, index=None, on_change=_leave_patient)
         if name is None:
             return Given()
         folder = found[name]
-        patients = _patients(folder).index
+        patients = patients_of(folder).index
         patient = kept(
             st.selectbox,
             "Patient",

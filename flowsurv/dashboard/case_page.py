@@ -29,7 +29,7 @@ from flowsurv.review import Review
 
 def show() -> None:
     model = current_model()
-    given, gene_options = gather(model.card)
+    given, gene_options = gather(model)
     if not given:
         _welcome(model)
         return

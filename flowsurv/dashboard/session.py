@@ -1,21 +1,22 @@
 """What every page needs of the present user: their workspace, their model, and widgets that keep their values."""
 
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import streamlit as st
 
 from flowsurv import library
 from flowsurv.api import Model, load
 from flowsurv.card import Card
 from flowsurv.checkpoint import CARD, load_card
+from flowsurv.cohorts.patients import read_patients
 from flowsurv.dashboard.guard import COOKIE
-from flowsurv.dashboard.workspace import WORKSPACES, Workspace
+from flowsurv.dashboard.workspace import UPLOADED, WORKSPACES, Workspace
 from flowsurv.errors import FlowSurvError
 from flowsurv.paths import CHECKPOINTS, ROOT
-
-UPLOADED = "Uploaded cohort"
 
 
 def workspace() -> Workspace:
@@ -102,3 +103,18 @@ def cohorts() -> dict[str, Path]:
 
 def cohort_stamp(folder: Path) -> Hashable:
     return stamp(*sorted(folder.iterdir()))
+
+
+def patients_of(folder: Path) -> pd.DataFrame:
+    name, table = f"cohort patients {folder}", folder / "patients.csv"
+    return workspace().remembered(name, stamp(table), lambda: read_patients(table)[0])
+
+
+def cohort_of(model: Model) -> str | None:
+    """The cohort at hand that this model was trained on."""
+    for name, folder in cohorts().items():
+        with suppress(FlowSurvError):
+            same = library.facts_of(folder).title == model.card.cohort.title
+            if same and model.checkpoint.patients.index.isin(patients_of(folder).index).all():
+                return name
+    return None

@@ -91,6 +91,28 @@ def show_progress(job: Job, shown: object = None) -> None:
             st.rerun()
 
 
+def show_job(job: Job | None) -> bool:
+    """Its progress, or why it ended without a result. Returns whether it still runs."""
+    if job and job.running:
+        show_progress(job)
+        return True
+    if job and job.cancelled:
+        st.info("Cancelled. Nothing was saved.")
+    elif job and job.error:
+        show_refusal(job.error)
+    return False
+
+
+def lazy_tabs(tabs: dict[str, Callable[[], None]]) -> None:
+    """Only the open tab is computed."""
+    for tab, draw in zip(
+        st.tabs(list(tabs), key=f"tabs-{next(iter(tabs))}", on_change="rerun"), tabs.values(), strict=True
+    ):
+        if tab.open:
+            with tab:
+                draw()
+
+
 def download(label: str, name: str, make: Callable[[], str | bytes], **options: Any) -> None:
     """The file is made on the click."""
     options = {"type": "tertiary", "key": f"download-{name}", "icon": ":material/download:"} | options

@@ -21,6 +21,8 @@ Value = TypeVar("Value")
 IDLE_SECONDS = 2 * 3600
 CASE_SLOTS = ("slide", "region", "genes", "reference")
 SLOTS = (*CASE_SLOTS, "cohort")
+UPLOADED = "Uploaded cohort"
+"""The name of its folder, which is a cohort's title."""
 
 
 class Resource:
@@ -55,7 +57,7 @@ class Workspace:
     def batch_folder(self, slot: str, batch: int) -> Path:
         """Where files that were chosen together arrive."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return self.folder / f"{slot}-{batch}" / slot
+        return self.folder / f"{slot}-{batch}" / (UPLOADED if slot == "cohort" else slot)
 
     def accept(self, slot: str, folder: Path) -> None:
         """A complete batch takes the place of what the slot held."""

@@ -24,6 +24,11 @@ class Curve:
     def at(self, times: np.ndarray) -> np.ndarray:
         return self.survival[np.searchsorted(self.times, times, side="right") - 1]
 
+    @property
+    def median(self) -> float:
+        """The first time at or below one half; NaN if that is not reached."""
+        return float(next(iter(self.times[self.survival <= 0.5 + 1e-12]), np.nan))
+
 
 def kaplan_meier(time: np.ndarray, event: np.ndarray) -> Curve:
     """The product-limit estimate, with Greenwood's log-log band."""

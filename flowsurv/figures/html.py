@@ -9,6 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from flowsurv.evaluation.kaplan_meier import GROUP_NAMES, risk_group
 from flowsurv.figures import style
 from flowsurv.figures.layers import tint
+from flowsurv.input_sets import input_sets
 from flowsurv.predict import Prediction
 
 TEMPLATES = Path(__file__).parent / "templates"
@@ -34,7 +35,9 @@ def _signed_colours(values: np.ndarray, limit: float) -> list[str]:
 _environment = Environment(
     loader=FileSystemLoader(TEMPLATES), autoescape=True, undefined=StrictUndefined, trim_blocks=True, auto_reload=False
 )
-_environment.globals.update(style=style, third=_third, band_words=_band_words, signed_colours=_signed_colours)
+_environment.globals.update(
+    style=style, input_sets=input_sets, third=_third, band_words=_band_words, signed_colours=_signed_colours
+)
 
 
 def part(name: str, *arguments: Any) -> str:

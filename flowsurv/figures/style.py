@@ -1,5 +1,7 @@
 """Words and colours that every page and the report use alike."""
 
+import math
+
 from flowsurv.input_sets import members_of
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -51,3 +53,9 @@ def fact_words(name: str, value: float) -> str:
     """A clinical fact as it is written, and as `parse_fact` reads it."""
     words = {"sex": {0: "female", 1: "male"}, "stage": {1: "I", 2: "II", 3: "III", 4: "IV"}}
     return words.get(name, {}).get(int(value), f"{value:g}")
+
+
+def interval(value: float, lower: float, upper: float, digits: int = 3) -> str:
+    if not math.isfinite(value):
+        return NOT_ESTIMABLE
+    return f"{value:.{digits}f} ({lower:.{digits}f} to {upper:.{digits}f})".replace("-", "−")

@@ -1,5 +1,6 @@
 """Figures of survival over time."""
 
+import html
 from collections.abc import Mapping
 
 import numpy as np
@@ -39,13 +40,13 @@ def patient_curves(
     return figure
 
 
-def group_curves(rows: pd.DataFrame, group: np.ndarray, groups: int, simulated: bool) -> go.Figure:
+def group_curves(rows: pd.DataFrame, group: np.ndarray, groups: int, label: str, simulated: bool) -> go.Figure:
     """Kaplan-Meier curves with 95% bands and censor marks, the log-rank p, and the numbers at risk beneath."""
     horizon = max(1.0, float(rows["time"].max()))
     months, table = _tick_months(horizon), 24 * groups + 75
     figure = _survival_axes(horizon, simulated, 340 + table)
     figure.update_layout(
-        xaxis={"range": [-0.03 * horizon, 1.03 * horizon]},
+        xaxis={"range": [-0.04 * horizon, 1.03 * horizon]},
         yaxis={"domain": [table / (320 + table), 1]},
         yaxis2={
             "domain": [0, 24 * groups / (320 + table)],
@@ -73,7 +74,11 @@ def group_curves(rows: pd.DataFrame, group: np.ndarray, groups: int, simulated: 
     words = {"xref": "x domain", "showarrow": False, "xanchor": "left", "yanchor": "bottom"}
     p = p_value(log_rank_p(rows, group))
     figure.add_annotation(
-        text=f"Log-rank p{' = ' if p[0].isdigit() else ' '}{p}", yref="y domain", x=0.04, y=0.02, **words
+        text=f"{html.escape(label)}. Log-rank p{' = ' if p[0].isdigit() else ' '}{p}",
+        yref="y domain",
+        x=0.04,
+        y=0.02,
+        **words,
     )
     figure.add_annotation(text="Number at risk", yref="y2 domain", x=0, y=1, **words)
     return figure

@@ -1,0 +1,103 @@
+"""Scored patients broken down: by risk group, by clinical subgroup, and one at a time."""
+
+import numpy as np
+import pandas as pd
+import torch
+
+from flowsurv.checkpoint import Checkpoint
+from flowsurv.evaluation.concordance import Estimate, c_index
+from flowsurv.evaluation.kaplan_meier import GROUP_NAMES, kaplan_meier, risk_group
+from flowsurv.evaluation.regression import hazard_ratios
+from flowsurv.evaluation.summary import CURVE_MONTHS
+
+EVERYONE = "All patients"
+_SPLITS = {
+    "age": {"Age under 65": (0, 64.999), "Age 65 or over": (65, 200)},
+    "sex": {"Female": (0, 0), "Male": (1, 1)},
+    "stage": {"Stage I–II": (1, 2), "Stage III–IV": (3, 4)},
+    "grade": {"Grade 1–2": (1, 2), "Grade 3–4": (3, 4)},
+}
+
+
+def subgroups(rows: pd.DataFrame) -> dict[str, pd.Series]:
+    """Which rows are in each subgroup, for the facts that divide these patients."""
+    splits = [
+        {name: rows[fact].between(*ends) for name, ends in levels.items()}
+        for fact, levels in _SPLITS.items()
+        if fact in rows
+    ]
+    if "type" in rows:
+        splits.append({f"Type {kind}": rows["type"] == kind for kind in sorted(set(rows["type"].dropna()) - {""})})
+    found = {EVERYONE: pd.Series(True, index=rows.index)}
+    for split in splits:
+        found |= split if sum(chosen.any() for chosen in split.values()) > 1 else {}
+    return found
+
+
+def adjusters(rows: pd.DataFrame) -> list[str]:
+    """Age and stage, where most patients have them and they vary; grade stands in where there is no stage."""
+    usable = [name for name in _SPLITS if name in rows and rows[name].notna().mean() > 0.5 and rows[name].nunique() > 1]
+    return ["age"] * ("age" in usable) + [name for name in ("stage", "grade") if name in usable][:1]
+
+
+def group_table(rows: pd.DataFrame, groups: int) -> pd.DataFrame:
+    """A row for each risk group that has patients. Hazard ratios are against the first row."""
+    group, adjust = risk_group(rows["percentile"].to_numpy(), groups), adjusters(rows)
+    plain, adjusted = hazard_ratios(rows, group), hazard_ratios(rows, group, adjust) if adjust else {}
+    table = []
+    for number, part in rows.groupby(group):
+        median = kaplan_meier(part["time"].to_numpy(), part["event"].to_numpy()).median
+        row = {"group": GROUP_NAMES[groups][number], **_counts(part), "median_months": median}
+        table.append(row | _cells("hazard_ratio", plain.get(number)) | _cells("adjusted", adjusted.get(number)))
+    return pd.DataFrame(table)
+
+
+def subgroup_table(rows: pd.DataFrame) -> pd.DataFrame:
+    """The hazard ratio is for the upper against the lower half of the training patients' risks."""
+    table = []
+    for name, chosen in subgroups(rows).items():
+        if len(part := rows[chosen]):
+            ratio = hazard_ratios(part, risk_group(part["percentile"].to_numpy(), 2)).get(1)
+            table.append(
+                {"subgroup": name} | _counts(part) | _cells("hazard_ratio", ratio) | _cells("c_index", c_index(part))
+            )
+    return pd.DataFrame(table)
+
+
+def with_and_without(rows: pd.DataFrame, full: str, reduced: str, groups: int) -> pd.DataFrame:
+    """The patients who have all of `full`: their percentile and risk group from it, and from `reduced`."""
+    whole, part = (rows[(rows["inputs"] == name) & (rows["observed"] == name)] for name in (full, reduced))
+    table = whole[["case_id", "time", "event", "percentile"]].merge(
+        part[["case_id", "percentile"]], on="case_id", suffixes=("_with", "_without")
+    )
+    for side in ("with", "without"):
+        table[f"group_{side}"] = np.array(GROUP_NAMES[groups])[
+            risk_group(table[f"percentile_{side}"].to_numpy(), groups)
+        ]
+    return table
+
+
+def scored_curves(model: Checkpoint, rows: pd.DataFrame) -> pd.DataFrame:
+    """One patient's curve for each set of the inputs that they have, a column each, indexed by month.
+
+    A checkpoint's held-out rows hold no curves, so those are redrawn from the risk by the fold that scored it.
+    """
+    rows = rows[rows["inputs"] == rows["observed"]].set_index("inputs")
+    if set(CURVE_MONTHS) <= set(rows.columns):
+        return rows[list(CURVE_MONTHS)].T.set_axis(list(CURVE_MONTHS.values())).dropna()
+    readout = model.folds[int(rows["fold"].iloc[0])].readout
+    months = torch.linspace(0, float(readout.edges[-1]), 121).to(readout.edges)
+    curves = {
+        inputs: readout.survival(months.new_tensor([risk]), str(inputs), months)[0].cpu().numpy()
+        for inputs, risk in rows["risk"].items()
+    }
+    return pd.DataFrame(curves, index=months.cpu().numpy())
+
+
+def _counts(rows: pd.DataFrame) -> dict[str, int]:
+    return {"patients": len(rows), "deaths": int(rows["event"].sum())}
+
+
+def _cells(name: str, estimate: Estimate | None) -> dict[str, float]:
+    values = estimate.model_dump().values() if estimate else [np.nan] * 3
+    return dict(zip((name, f"{name}_lower", f"{name}_upper"), values, strict=True))
