@@ -141,9 +141,7 @@ def upload_memory(browser: Browser, folder: Path) -> None:
         taken = time.perf_counter() - began
         finished.set()
         stored = sum(path.stat().st_size for path in (folder / "cache").rglob("large.svs"))
-        print(
-            f"Upload: {stored / 1e9:g} GB in {taken:.0f} s; server memory rose by {(max(sizes) - sizes[0]) / 1e6:.0f} MB"
-        )
+        print(f"Upload: {stored / 1e9:g} GB in {taken:.0f} s; server memory +{(max(sizes) - sizes[0]) / 1e6:.0f} MB")
 
 
 def main() -> None:

@@ -4,8 +4,8 @@ import json
 import pkgutil
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from flowsurv.atomic import new_folder
 from flowsurv.errors import FlowSurvError
@@ -16,7 +16,9 @@ GET = "flowsurv.cohorts.build:get_cohort"
 _MARK = "flowsurv:"
 
 
-def start(task: str, function: str, source: str | Path, out: Path, stages: int = 0, **options: Any) -> Job[Path]:
+def start(
+    task: str, function: str, source: str | Path, out: Path, options: Mapping[str, object], stages: int = 0
+) -> Job[Path]:
     """Run `function(source, out, **options)`. A run that is cancelled or fails leaves nothing behind.
 
     Given the number of its `stages`, which must be of like length, they are reported as one task.

@@ -11,7 +11,7 @@ from flowsurv.evaluation.regression import hazard_ratios
 from flowsurv.evaluation.summary import CURVE_MONTHS
 
 EVERYONE = "All patients"
-_SPLITS = {
+_SPLITS: dict[str, dict[str, tuple[float, float]]] = {
     "age": {"Age under 65": (0, 64.999), "Age 65 or over": (65, 200)},
     "sex": {"Female": (0, 0), "Male": (1, 1)},
     "stage": {"Stage I–II": (1, 2), "Stage III–IV": (3, 4)},

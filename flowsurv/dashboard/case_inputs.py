@@ -1,7 +1,9 @@
 """The Case page's sidebar: what the user gives for one patient."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
@@ -133,12 +135,13 @@ def _facts(names: list[str]) -> dict[str, object]:
     given, columns = {}, st.columns(2, gap="xsmall") if names else []
     for index, name in enumerate(names):
         if name == "age":
-            widget, options = st.number_input, {"min_value": 0.0, "max_value": 120.0, "step": 1.0, "format": "%.0f"}
-            options |= {"value": None}
+            widget: partial[Any] = partial(
+                st.number_input, min_value=0.0, max_value=120.0, value=None, step=1.0, format="%.0f"
+            )
         else:
-            widget, options = st.selectbox, {"options": _LEVELS[name], "index": None}
+            widget = partial(st.selectbox, options=_LEVELS[name], index=None)
         with columns[index % 2]:
-            given[name] = kept(widget, name.capitalize(), f"fact.{name}", placeholder="Unknown", **options)
+            given[name] = kept(widget, name.capitalize(), f"fact.{name}", placeholder="Unknown")
     return {name: value for name, value in given.items() if value is not None}
 
 

@@ -1,5 +1,6 @@
 """The Case page: one patient's curves, slide and genes, with each input on a switch."""
 
+from collections.abc import Callable
 from functools import partial
 
 import streamlit as st
@@ -109,7 +110,7 @@ def _switch(name: str, present: bool) -> bool:
 
 def _downloads(review: Review, inputs: str) -> None:
     case, predictions = review.case, list(review.predictions.values())
-    files = {
+    files: dict[str, tuple[str, Callable[[], str | bytes]]] = {
         "Report (HTML, to print)": ("report.html", partial(report, review, inputs)),
         "Predictions (JSON)": ("predictions.json", partial(exports.as_json, predictions)),
         "Curves (CSV)": ("curves.csv", lambda: exports.curves_table(predictions).to_csv(index=False)),

@@ -38,7 +38,7 @@ def show(model: Model, draw: Callable[[Comparison, bool], None]) -> None:
         st.caption("Download or upload this model's cohort on the Train page, and then come back.")
     elif st.button("Run the comparison", type="primary"):
         options = {"seed": model.card.seed, "encoder": model.card.recipe and model.card.recipe.encoder}
-        jobs["compare"] = background.start("Comparing", background.COMPARE, cohorts()[cohort], folder, **options)
+        jobs["compare"] = background.start("Comparing", background.COMPARE, cohorts()[cohort], folder, options)
         st.rerun()
 
 

@@ -60,7 +60,7 @@ def _download() -> None:
         st.caption("Made on this machine, in some minutes." if made else f"Downloaded from GitHub. {TERMS}")
         if st.button("Generate" if made else "Download", icon=":material/download:"):
             workspace().choices.pop("cohort.trained", None)
-            jobs["download"] = background.start("Starting", background.GET, name, library.cohorts_folder() / name)
+            jobs["download"] = background.start("Starting", background.GET, name, library.cohorts_folder() / name, {})
             st.rerun()
 
 
@@ -87,7 +87,7 @@ def _train(source: str | None, cohort: Cohort | None, encoder: str | None) -> No
     if show_job(job):
         st.caption("This goes on if you leave the page or reload it.")
         return
-    if job and job.result in models().values():
+    if job and job.result and job.result in models().values():
         name = next(name for name, folder in models().items() if folder == job.result)
         with st.container(border=True):
             st.success(f"{plain(name)} is trained, and is in the list of models.", icon=":material/check:")
@@ -107,6 +107,6 @@ def _train(source: str | None, cohort: Cohort | None, encoder: str | None) -> No
         with refusals():
             out = library.new_model(name.strip(), space.name, private=source == UPLOADED)
             folds = cohort.patients["fold"].nunique() if "fold" in cohort.patients else FOLDS
-            options = {"stages": folds, "seed": seed, "encoder": encoder}
-            space.jobs["train"] = background.start("Training", background.TRAIN, cohorts()[source], out, **options)
+            options = {"seed": seed, "encoder": encoder}
+            space.jobs["train"] = background.start("Training", background.TRAIN, cohorts()[source], out, options, folds)
             st.rerun()

@@ -73,7 +73,7 @@ def upload_box(slot: str, label: str, hint: str, several: bool = False) -> None:
 
 
 def cohort_upload() -> None:
-    upload_box("cohort", "Your own cohort", "Select patients.csv, genes.csv and the bags together", several=True)
+    upload_box("cohort", "Your own cohort", "patients.csv, genes.csv and bags, selected together", several=True)
 
 
 @st.fragment(run_every=1)

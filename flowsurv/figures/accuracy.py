@@ -19,7 +19,7 @@ _CLASS_COLOURS = {"Censored": GREY} | dict(
 def forest(
     labels: Sequence[str], values: np.ndarray, colours: Sequence[str], title: str, null: float, simulated: bool
 ) -> go.Figure:
-    """Each row of `values` is an estimate and its interval. `null` is no effect; a null of 1 makes the axis a ratio's."""
+    """Each row of `values` is an estimate and its interval. `null` is no effect; at 1, the axis is a ratio's."""
     ratio, count = null == 1, len(labels)
     scaled = np.log10(np.append(values, null)) if ratio else np.append(values, null)
     low, high = np.nanmin(scaled), np.nanmax(scaled)
@@ -40,7 +40,7 @@ def forest(
             bar = whiskers([value], [lower], [upper], colour)
             points(figure, [value], [row], "", {"color": colour, "size": 10}, error_x=bar, hoverinfo="skip")
     place = high + 0.42 * span
-    words = [interval(*row, digits=2 if ratio else 3) for row in values]
+    words = [interval(value, lower, upper, 2 if ratio else 3) for value, lower, upper in values]
     column = {"x": [10**place if ratio else place] * count, "y": list(range(count)), "text": words}
     return figure.add_scatter(**column, mode="text", textfont={"color": INK}, showlegend=False, hoverinfo="skip")
 

@@ -1,7 +1,7 @@
 """The few marks that all figures are made of. `static` draws these same ones as SVG and PNG."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from PIL import ImageColor
 
 from flowsurv.figures.style import GREY, INK, RULE
 
-Numbers = Sequence[float] | np.ndarray | pd.Series
+Numbers: TypeAlias = Sequence[float] | np.ndarray | pd.Series
 
 
 def axes(x: dict[str, Any], y: dict[str, Any], simulated: bool, height: int = 380) -> go.Figure:
@@ -51,7 +51,12 @@ def band(
     figure: go.Figure, x: Numbers, edges: tuple[Numbers, Numbers], name: str, fill: str, shape: str = "linear"
 ) -> None:
     """It hides and shows with the line of the same name."""
-    edge = {"x": _listed(x), "mode": "lines", "line": {"width": 0, "shape": shape}, "legendgroup": name}
+    edge: dict[str, object] = {
+        "x": _listed(x),
+        "mode": "lines",
+        "line": {"width": 0, "shape": shape},
+        "legendgroup": name,
+    }
     edge |= {"showlegend": False, "hoverinfo": "skip"}
     figure.add_scatter(y=_listed(edges[0]), **edge)
     figure.add_scatter(y=_listed(edges[1]), fill="tonexty", fillcolor=fill, **edge)

@@ -72,7 +72,7 @@ def _draw(panel: Axes, trace: Any, previous: Any) -> None:
         for x, y, text in zip(trace.x, trace.y, trace.text, strict=True):
             panel.text(x, y, text, color=trace.textfont.color, ha="center", va="center")
     elif trace.mode == "markers":
-        bars = {
+        bars: dict[str, Any] = {
             name: [bar.arrayminus, bar.array]
             for name, bar in {"xerr": trace.error_x, "yerr": trace.error_y}.items()
             if bar.array is not None

@@ -76,7 +76,7 @@ def group_curves(rows: pd.DataFrame, group: np.ndarray, groups: int, label: str,
     figure.add_annotation(
         text=f"{html.escape(label)}. Log-rank p{' = ' if p[0].isdigit() else ' '}{p}",
         yref="y domain",
-        x=0.04,
+        x=0.05,
         y=0.02,
         **words,
     )
