@@ -9,12 +9,9 @@ from flowsurv.cohorts.cohort import FORMAT_VERSION
 from flowsurv.cohorts.facts import CohortFacts
 from flowsurv.errors import FlowSurvError
 from flowsurv.paths import CHECKPOINTS, COHORTS_VARIABLE, SLIDES_VARIABLE, data_folder
+from flowsurv.slides.bags import BAG_SUFFIXES
+from flowsurv.slides.sources import find_slides
 from flowsurv.versioned import read_versioned
-
-_SLIDE_SUFFIXES = {
-    *(".svs", ".ndpi", ".tif", ".tiff", ".mrxs", ".scn", ".vms", ".vmu", ".bif", ".svslide", ".czi"),
-    *(".png", ".jpg", ".jpeg", ".zip", ".h5", ".pt"),
-}
 
 
 def models_folder(owner: str | None = None) -> Path:
@@ -54,9 +51,9 @@ def comparison_folder(model: Path) -> Path:
 
 def cohorts() -> dict[str, Path]:
     """Those that were downloaded, and those in the folder named at start-up."""
-    found = _holding(cohorts_folder(), "patients.csv")
+    found = _holding(cohorts_folder(), "patients.*")
     if named := os.environ.get(COHORTS_VARIABLE):
-        found += [Path(named)] if Path(named, "patients.csv").is_file() else _holding(Path(named), "patients.csv")
+        found += [Path(named)] if any(Path(named).glob("patients.*")) else _holding(Path(named), "patients.*")
     return {path.name: path for path in found}
 
 
@@ -71,13 +68,8 @@ def slides() -> dict[str, Path]:
     """The slides and bags under the folder named at start-up, by their paths in it. Links out of it are left out."""
     if not (named := os.environ.get(SLIDES_VARIABLE)):
         return {}
-    root, found = Path(named).resolve(), []
-    for parent, folders, files in os.walk(root):
-        here = Path(parent)
-        # A MIRAX slide keeps its data in a folder of its own name, and a DICOM slide is a folder.
-        folders[:] = [name for name in folders if not name.startswith(".") and f"{name}.mrxs" not in files]
-        found += [here / name for name in files if name[0] != "." and Path(name).suffix.lower() in _SLIDE_SUFFIXES]
-        found += [here] * any(name.lower().endswith(".dcm") for name in files)
+    root = Path(named).resolve()
+    found = [*find_slides(root), *(path for suffix in BAG_SUFFIXES for path in root.rglob(f"[!.]*{suffix}"))]
     return {path.relative_to(root).as_posix(): path for path in sorted(found) if path.resolve().is_relative_to(root)}
 
 

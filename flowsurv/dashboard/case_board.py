@@ -24,7 +24,7 @@ from flowsurv.input_sets import MODALITIES
 from flowsurv.report import bag_name, inline_jpeg, ranked_tiles
 from flowsurv.review import Review
 from flowsurv.slides import overlay
-from flowsurv.slides.bags import BAG_SUFFIXES, Bag
+from flowsurv.slides.bags import Bag, is_bag
 from flowsurv.slides.recipe import Recipe
 
 _TISSUE = "#009E73"
@@ -35,7 +35,7 @@ def show_board(given: Given, review: Review | None, inputs: str, provisional: bo
     """Until the slide has tiles in the review, the viewer shows it bare."""
     space = workspace()
     bags = review.case.slide.bags if review and review.case.slide else []
-    scans = [path for path in given.slides if path.suffix.lower() not in BAG_SUFFIXES]
+    scans = [path for path in given.slides if not is_bag(path)]
     names = [bag_name(bag) for bag in bags] or [path.name for path in scans]
     index, zoom = 0, None
     if len(names) > 1:

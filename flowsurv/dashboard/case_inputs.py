@@ -10,16 +10,24 @@ from streamlit.delta_generator import DeltaGenerator
 
 from flowsurv import library
 from flowsurv.api import Model
+from flowsurv.card import Card
+from flowsurv.cohorts.cohort import cohort_table
+from flowsurv.cohorts.samples import owner_of
 from flowsurv.dashboard.session import cohort_of, cohorts, kept, patients_of, workspace
-from flowsurv.dashboard.widgets import upload_box
+from flowsurv.dashboard.widgets import RNA_UNITS, plain, upload_box
 from flowsurv.errors import FlowSurvError
 from flowsurv.figures.style import fact_words
+from flowsurv.genes.names import split_feature
 from flowsurv.identifiers import Roster
+from flowsurv.intake.rna import BATCH, MIXED
 from flowsurv.paths import EXAMPLE
-from flowsurv.slides.bags import BAG_SUFFIXES
+from flowsurv.slides.bags import is_bag
 from flowsurv.slides.slide import GIVEN_MPP
+from flowsurv.slides.sources import find_slides
 
 _LEVELS = {"sex": ("female", "male"), "stage": ("I", "II", "III", "IV"), "grade": ("1", "2", "3", "4")}
+_OTHER_KINDS = {"mut": ("mutations", "Mutations", "MAF or gene list"), "cnv": ("copies", "Copy number", "By gene")}
+_automatic = partial(st.selectbox, index=None, placeholder="Automatic")
 
 
 @dataclass
@@ -27,7 +35,8 @@ class Given:
     """Files and facts, none of them read yet."""
 
     slides: list[Path] = field(default_factory=list)
-    genes: list[Path] = field(default_factory=list)
+    genes: dict[str, Any] = field(default_factory=dict)
+    """The arguments of `read_genes`; empty without a gene file."""
     facts: dict[str, object] = field(default_factory=dict)
     patient: str | None = None
     """The id of a cohort's patient, whose genes are one row of the cohort's table."""
@@ -48,16 +57,18 @@ def gather(model: Model) -> tuple[Given, DeltaGenerator]:
         with uploads:
             if card.recipe:
                 upload_box("slide", "Slide", "H&E scan, zip or bag", several=True)
-                given.slides = given.slides or _picked_slide() or space.files("slide")
+                given.slides = given.slides or _picked_slide() or _uploaded_slides()
             if card.layout.genes:
-                upload_box("genes", "Gene profile", "Table or RNA file")
-                given.genes = given.genes or space.files("genes")
+                upload_box("genes", "Gene profile", "Table, RNA file or MAF", several=True)
+        if card.layout.genes and not given.patient:
+            with gene_options:
+                given.genes = _gene_files(card)
         with facts:
             given.facts = _facts(card.layout.clinical)
-        if given or space.files("slide") or space.files("genes"):
+        if given or set(space.uploads) - {"cohort"}:
             st.button("Clear case", icon=":material/delete:", on_click=space.clear_case, width="stretch")
         if not given and st.session_state["model"] == "simulated":
-            given = Given([EXAMPLE / "simulated.h5", EXAMPLE / "simulated.tiff"], [EXAMPLE / "simulated.csv"])
+            given = Given([EXAMPLE / "simulated.h5", EXAMPLE / "simulated.tiff"], {"path": EXAMPLE / "simulated.csv"})
         if given.slides and card.recipe:
             with slide_options:
                 _slide_options(given, card.recipe.encoder)
@@ -101,8 +112,9 @@ def _cohort_patient(model: Model) -> Given:
         raise FlowSurvError("Simulated patients and real ones need different models. Change the model, or the cohort.")
     roster = Roster(patients)
     files = [*sorted(folder.glob("bags/[!.]*")), *sorted(folder.glob("slides/[!.]*"))] if card.recipe else []
-    genes = list(folder.glob("genes.csv")) if card.layout.genes else []
-    return Given([path for path in files if roster.find(path.stem) == patient], genes, patient=patient)
+    slides = [path for path in files if owner_of(path.stem, path.name, roster, []) == patient]
+    table = cohort_table(folder, "genes") if card.layout.genes else None
+    return Given(slides, {"path": table, "unit": library.facts_of(folder).rna_unit} if table else {}, patient=patient)
 
 
 def _leave_patient() -> None:
@@ -123,7 +135,45 @@ def _picked_slide() -> list[Path]:
         return []
     look = {"placeholder": "Or pick a slide", "label_visibility": "collapsed"}
     name = kept(st.selectbox, "Or pick a slide", "slide.picked", options=found, index=None, on_change=pick, **look)
-    return [found[name]] if name else []
+    if name is None:
+        return []
+    picked = found[name]
+    pictures = [path for path in found.values() if not is_bag(path) and path.with_suffix("") == picked.with_suffix("")]
+    return [picked, *pictures[:1]] if picked.suffix.lower() == ".h5" else [picked]
+
+
+def _uploaded_slides() -> list[Path]:
+    """Files that were chosen together may be the parts of one slide, such as DICOM files or tiles."""
+    space = workspace()
+    files = space.files("slide")
+    if sum(not is_bag(path) for path in files) < 2:
+        return files
+    found = space.remembered("slide files", tuple(files), lambda: find_slides(space.uploads["slide"]))
+    return [*filter(is_bag, files), *found] if found else files
+
+
+def _gene_files(card: Card) -> dict[str, Any]:
+    space, scale, kinds = workspace(), card.rna, {split_feature(name)[1] for name in card.layout.genes}
+    options: dict[str, Any] = {}
+    if "rnaseq" in kinds and space.files("genes"):
+        names = [*scale.references, BATCH]
+        hint = "The tumours that raw RNA is compared with. “batch” means the file's own samples."
+        options["reference"] = kept(_automatic, "Reference", "genes.reference", options=names, help=hint)
+    with st.expander("Gene options"):
+        for kind, (slot, label, hint) in _OTHER_KINDS.items():
+            if kind in kinds:
+                upload_box(slot, label, hint)
+        if options:
+            options["unit"] = kept(_automatic, "RNA unit", "genes.unit", options=RNA_UNITS)
+            upload_box("reference", "Your own reference", "Tumours measured alike")
+            options["reference"] = next(iter(space.files("reference")), options["reference"])
+            if scale.types:
+                options["cancer_type"] = kept(_automatic, "Cancer type", "genes.type", options=[*scale.types, MIXED])
+        elif not kinds & set(_OTHER_KINDS):
+            st.caption("The unit and the reference can be set here once there is a gene file.")
+    slots = {"path": "genes", "mutations": "mutations", "copy_number": "copies"}
+    files = {name: tuple(space.files(slot)) for name, slot in slots.items() if slot in space.uploads}
+    return files | options if files else {}
 
 
 @st.cache_resource(show_spinner=False, ttl=20)
@@ -146,13 +196,14 @@ def _facts(names: list[str]) -> dict[str, object]:
 
 
 def _slide_options(given: Given, encoder: str) -> None:
-    is_bag = [path.suffix.lower() in BAG_SUFFIXES for path in given.slides]
-    if any(is_bag) and given.slides[0].parent != EXAMPLE:
-        named = kept(st.checkbox, f"Encoder: this bag was made with {encoder}", "slide.encoder", False)
+    bags = [is_bag(path) for path in given.slides]
+    known = given.patient or given.slides[0].parent == EXAMPLE
+    if any(bags) and given.slides[0].parent != EXAMPLE:
+        named = kept(st.checkbox, f"Encoder: this bag was made with {plain(encoder)}", "slide.encoder", False)
         given.encoder = encoder if named else None
-    if not all(is_bag) and given.slides[0].parent != EXAMPLE:
+    if not all(bags) and not known:
         bounds = {"min_value": GIVEN_MPP[0], "max_value": GIVEN_MPP[1], "step": 0.05, "format": "%.3f", "value": None}
         given.mpp = kept(st.number_input, "Microns per pixel", "slide.mpp", placeholder="From the file", **bounds)
-    if not all(is_bag):
+    if not all(bags):
         upload_box("region", "Tumour region", "Drawn, or GeoJSON")
         given.region = next(iter(workspace().files("region")), None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import streamlit as st
 
@@ -9,7 +10,7 @@ from flowsurv import exports
 from flowsurv.api import Model
 from flowsurv.dashboard.case_board import show_board
 from flowsurv.dashboard.case_inputs import Given, gather
-from flowsurv.dashboard.case_reading import Reading, read_sample, read_slide
+from flowsurv.dashboard.case_reading import Reading, read_sample, read_slide, weights_notice
 from flowsurv.dashboard.session import current_model, page_file, use_model, workspace
 from flowsurv.dashboard.widgets import (
     csv,
@@ -22,6 +23,7 @@ from flowsurv.dashboard.widgets import (
 )
 from flowsurv.dropout import Dropout
 from flowsurv.errors import FlowSurvError
+from flowsurv.figures.layers import encoded
 from flowsurv.input_sets import members_of, set_name
 from flowsurv.intake.case import Case, make_case
 from flowsurv.report import report
@@ -37,8 +39,10 @@ def show() -> None:
     status, case, reading = st.container(), None, None
     try:
         with status:
-            reading = read_slide(model, given) if given.slides else None
-            _show_reading(reading)
+            if notice := weights_notice(model, given):
+                _ask_for_weights(notice)
+            elif given.slides:
+                _show_reading(reading := read_slide(model, given))
             genes = read_sample(model, given, gene_options) if given.genes else None
         slide = reading.slide if reading else None
         if slide or genes or given.facts:
@@ -48,6 +52,8 @@ def show() -> None:
     except FlowSurvError as error:
         with status:
             show_refusal(error)
+            if any(job.error is error for job in workspace().readings.values()):
+                st.button("Try again", on_click=workspace().forget_unfinished)
     with st.container(key="case"):
         _show_case(model, given, case, bool(reading and reading.running))
 
@@ -65,13 +71,19 @@ def _welcome(model: Model) -> None:
         show_part("model", model.card)
 
 
-def _show_reading(reading: Reading | None) -> None:
-    if reading and reading.running:
+def _ask_for_weights(notice: str) -> None:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.warning(plain(f"The slide is not used yet. {notice}"), icon=":material/download:")
+        st.button("Accept and download", type="primary", on_click=lambda: workspace().choices.update(weights=True))
+
+
+def _show_reading(reading: Reading) -> None:
+    if reading.running:
         show_progress(reading.job, reading.partial)
-    elif reading and reading.slide is None:
+    elif reading.slide is None:
         with st.container(horizontal=True, vertical_alignment="center"):
             st.warning("Encoding was cancelled, so the slide is not used.", icon=":material/cancel:")
-            st.button("Encode the slide", on_click=workspace().readings.clear)
+            st.button("Encode the slide", on_click=workspace().forget_unfinished)
 
 
 @st.fragment
@@ -80,12 +92,12 @@ def _show_case(model: Model, given: Given, case: Case | None, provisional: bool)
     review, inputs = None, ""
     if case:
         with st.container(horizontal=True, vertical_alignment="center"):
-            review, inputs = _controls(model, case, provisional)
+            review, inputs = _controls(model, case, given.region, provisional)
     with refusals():
         show_board(given, review, inputs, provisional, model.card.recipe)
 
 
-def _controls(model: Model, case: Case, provisional: bool) -> tuple[Review, str]:
+def _controls(model: Model, case: Case, region: Path | None, provisional: bool) -> tuple[Review, str]:
     layout, has = model.card.layout, members_of(case.inputs)
     st.header(plain(case.case_id), anchor=False)
     on = [name for name in layout.modalities if _switch(name, name in has)]
@@ -100,7 +112,7 @@ def _controls(model: Model, case: Case, provisional: bool) -> tuple[Review, str]
     inputs = set_name(set(on) & set(members_of(review.case.inputs)))
     with st.popover("Export", disabled=provisional or not inputs, type="primary"):
         if inputs and not provisional:
-            _downloads(review, inputs)
+            _downloads(review, inputs, region, every_tile=not tiles)
     return review, inputs
 
 
@@ -108,7 +120,7 @@ def _switch(name: str, present: bool) -> bool:
     return st.toggle(name.capitalize(), present, f"use-{name}-{present}", disabled=not present)
 
 
-def _downloads(review: Review, inputs: str) -> None:
+def _downloads(review: Review, inputs: str, region: Path | None, every_tile: bool) -> None:
     case, predictions = review.case, list(review.predictions.values())
     files: dict[str, tuple[str, Callable[[], str | bytes]]] = {
         "Report (HTML, to print)": ("report.html", partial(report, review, inputs)),
@@ -117,5 +129,21 @@ def _downloads(review: Review, inputs: str) -> None:
     }
     if "genes" in inputs:
         files["Gene contributions (CSV)"] = ("genes.csv", lambda: csv(review.contributions(inputs)))
+    if (slide := case.slide) and "slide" in inputs and every_tile:
+        explained = partial(review.explanation, inputs)
+        files["Tile scores (CSV)"] = ("tiles.csv", lambda: exports.tiles_csv(slide, explained()))
+
+        def geojson(bag: int) -> str:
+            return exports.tiles_geojson(slide, explained(), bag)
+
+        def heatmap(bag: int) -> bytes:
+            return encoded(exports.heatmap_image(slide, explained(), bag), "png")
+
+        for index in (index for index, bag in enumerate(slide.bags) if bag.coords is not None):
+            which = f", slide {index + 1}" * (len(slide.bags) > 1)
+            files[f"Tiles for QuPath{which} (GeoJSON)"] = (f"tiles-{index + 1}.geojson", partial(geojson, index))
+            files[f"Heatmap{which} (PNG)"] = (f"heatmap-{index + 1}.png", partial(heatmap, index))
+    if region:
+        files["Tumour region (GeoJSON)"] = ("region.geojson", region.read_bytes)
     for label, (name, make) in files.items():
         download(label, f"{case.case_id[:80]}-{name}", make)

@@ -2,18 +2,22 @@
 
 import json
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from flowsurv.dashboard.deepzoom import DeepZoom
 from flowsurv.dashboard.session import workspace
-from flowsurv.slides.region import _polygons
+from flowsurv.errors import FlowSurvError
+from flowsurv.slides.region import _polygons, region_mask
 from flowsurv.tables import read_text
 
 
 def outlines(region: Path | None, zoom: DeepZoom) -> list[Any]:
     """The region's rings, in the viewer's pixels."""
-    return [ring for rings in _read(region) for ring in rings]
+    return [(np.array(ring)[:, :2] + zoom.origin).tolist() for rings in _read(region) for ring in rings]
 
 
 def add_outline(region: Path | None, zoom: DeepZoom, ring: list[list[int]]) -> None:
@@ -22,7 +26,8 @@ def add_outline(region: Path | None, zoom: DeepZoom, ring: list[list[int]]) -> N
     if not ring:
         space.empty("region")
         return
-    geometry = {"type": "MultiPolygon", "coordinates": [*_read(region), [[*ring, ring[0]]]]}
+    closed = (np.array([*ring, ring[0]]) - zoom.origin).tolist()  # QuPath measures from the scanned area's corner.
+    geometry = {"type": "MultiPolygon", "coordinates": [*_read(region), [closed]]}
     folder = space.batch_folder("region", time.time_ns())
     folder.mkdir(parents=True)
     feature = {"type": "Feature", "geometry": geometry, "properties": {"name": "Tumour region"}}
@@ -31,4 +36,9 @@ def add_outline(region: Path | None, zoom: DeepZoom, ring: list[list[int]]) -> N
 
 
 def _read(region: Path | None) -> list[Any]:
-    return list(_polygons(json.loads(read_text(region)))) if region else []
+    """Nothing for a file that is not a region: reading the slide with it says why."""
+    with suppress(FlowSurvError):
+        if region:
+            region_mask(region, (1, 1), 1)
+            return list(_polygons(json.loads(read_text(region))))
+    return []

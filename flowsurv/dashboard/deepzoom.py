@@ -4,15 +4,18 @@ import math
 import secrets
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
 
 from flowsurv.errors import FlowSurvError
 from flowsurv.figures.layers import encoded
-from flowsurv.slides.slide import Slide
+
+if TYPE_CHECKING:
+    from flowsurv.slides.slide import Slide
 
 TILE = 512
 _OVERVIEW_LEVEL = 11
@@ -23,12 +26,14 @@ class DeepZoom:
     """Level n is at most 2ⁿ pixels long, and the last level is the full resolution."""
 
     def __init__(self, path: Path, mpp: float | None) -> None:
-        self._open, self._lock = ExitStack(), threading.Lock()
-        self._slide = self._open.enter_context(Slide(path, mpp))
-        self._closed = False
+        from flowsurv.slides.slide import Slide
+
+        slide = Slide(path, mpp)
+        self._slide: Slide | None = slide
+        self._lock = threading.Lock()
         self._overview: Image.Image | None = None
         self.token = secrets.token_hex(12)
-        self.path, self.size, self.mpp = path, self._slide.size, self._slide.mpp
+        self.path, self.size, self.mpp, self.origin = path, slide.size, slide.mpp, slide.origin
         self.last_level = math.ceil(math.log2(max(self.size)))
 
     def tile(self, level: int, column: int, row: int) -> bytes | None:
@@ -55,20 +60,21 @@ class DeepZoom:
 
     def tissue(self, tile_um: float) -> np.ndarray:
         """The mask from which tiles of this width are chosen, stretched over the whole slide."""
-        from flowsurv.slides.tissue import tissue_mask
+        from flowsurv.slides.tissue import tissue_picture
 
         with self._reading() as slide:
-            return tissue_mask(np.asarray(slide.overview(tile_um / slide.mpp / 16)))
+            return tissue_picture(slide, tile_um)[0]
 
     def close(self) -> None:
         with self._lock:
-            self._closed = True
-            self._open.close()
+            if self._slide:
+                self._slide.close()
+            self._slide = self._overview = None
 
     @contextmanager
-    def _reading(self) -> Iterator[Slide]:
+    def _reading(self) -> Iterator["Slide"]:
         """Closing a slide while another thread reads it would crash the server."""
         with self._lock:
-            if self._closed:
+            if self._slide is None:
                 raise FlowSurvError("This slide was cleared. Reload the page.")
             yield self._slide

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -39,6 +40,7 @@ async def lifespan(_: st.App) -> AsyncIterator[None]:
             await asyncio.to_thread(WORKSPACES.expire)
             await asyncio.sleep(_SWEEP_SECONDS)
 
+    os.environ.setdefault("FLOWSURV_CACHE_GB", "0")  # Cached tile features would outlast a case that is cleared.
     _importing.start()
     sweeper = asyncio.create_task(sweep())
     try:

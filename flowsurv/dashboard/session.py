@@ -12,6 +12,7 @@ from flowsurv import library
 from flowsurv.api import Model, load
 from flowsurv.card import Card
 from flowsurv.checkpoint import CARD, load_card
+from flowsurv.cohorts.cohort import cohort_table
 from flowsurv.cohorts.patients import read_patients
 from flowsurv.dashboard.guard import COOKIE
 from flowsurv.dashboard.workspace import UPLOADED, WORKSPACES, Workspace
@@ -106,8 +107,9 @@ def cohort_stamp(folder: Path) -> Hashable:
 
 
 def patients_of(folder: Path) -> pd.DataFrame:
-    name, table = f"cohort patients {folder}", folder / "patients.csv"
-    return workspace().remembered(name, stamp(table), lambda: read_patients(table)[0])
+    if (table := cohort_table(folder, "patients")) is None:
+        raise FlowSurvError(f"{folder.name} has no patients.csv. Give it together with the genes and the bags.")
+    return workspace().remembered(f"cohort patients {folder}", stamp(table), lambda: read_patients(table)[0])
 
 
 def cohort_of(model: Model) -> str | None:

@@ -2,16 +2,20 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import streamlit as st
 
 from flowsurv import background, library
 from flowsurv.cohorts.cohort import Cohort, load_cohort
+from flowsurv.cohorts.columns import parse_roles
 from flowsurv.cohorts.folds import FOLDS
 from flowsurv.cohorts.tcga_sources import STUDIES, TERMS
 from flowsurv.dashboard.session import card_of, cohort_stamp, cohorts, kept, models, use_model, workspace
-from flowsurv.dashboard.widgets import cohort_upload, plain, refusals, show_job, show_part
+from flowsurv.dashboard.widgets import RNA_UNITS, cohort_upload, plain, refusals, show_job, show_part
 from flowsurv.dashboard.workspace import UPLOADED
+
+_TIME_UNITS = ("days", "weeks", "months", "years")
 
 
 def show() -> None:
@@ -19,28 +23,42 @@ def show() -> None:
     left, right = st.columns([2, 3], gap="large")
     with left:
         st.subheader("1. Choose a cohort", anchor=False)
-        name, encoder = _choose_cohort()
+        name, reading = _choose_cohort()
         _download()
     with right:
         st.subheader("2. Check it", anchor=False)
         cohort = None
         with st.container(), refusals():
-            cohort = _check_up(cohorts()[name], encoder) if name else None
+            cohort = _check_up(cohorts()[name], reading) if name else None
             if cohort is None:
                 st.caption("Its patients, deaths and inputs show here.")
         st.subheader("3. Train", anchor=False)
-        _train(name, cohort, encoder)
+        _train(name, cohort, reading)
 
 
-def _choose_cohort() -> tuple[str | None, str | None]:
+def _choose_cohort() -> tuple[str | None, dict[str, Any]]:
+    """Its name, and what `load_cohort` needs to be told of it."""
     found, fetched = cohorts(), workspace().jobs.get("download")
     default = UPLOADED if UPLOADED in found else fetched.result.name if fetched and fetched.result else None
     hint = "Choose a cohort" if found else "None yet: download or upload one"
     name = kept(st.selectbox, "Cohort", "cohort.trained", default, options=list(found), index=None, placeholder=hint)
     cohort_upload()
-    if name is None or not (found[name] / "bags").is_dir():
-        return name, None
-    return name, kept(st.text_input, "Encoder, if the bags do not name it", "cohort.encoder", "").strip() or None
+    if name is None:
+        return None, {}
+    with st.expander("Where the files do not say"):
+        automatic = {"index": None, "placeholder": "Automatic"}
+        reading = {
+            "encoder": kept(st.text_input, "Encoder", f"cohort.{name}.encoder", "", placeholder="What made the bags"),
+            "time_unit": kept(st.selectbox, "Time unit", f"cohort.{name}.time", options=_TIME_UNITS, **automatic),
+            "unit": kept(st.selectbox, "RNA unit", f"cohort.{name}.unit", options=RNA_UNITS, **automatic),
+            "columns": kept(st.text_input, "Columns", f"cohort.{name}.columns", "", placeholder="time=OS, event=dead"),
+        }
+    return name, {option: value.strip() for option, value in reading.items() if value and value.strip()}
+
+
+def _arguments(reading: dict[str, Any]) -> dict[str, Any]:
+    roles = [role.strip() for role in reading.get("columns", "").split(",") if role.strip()]
+    return reading | {"columns": parse_roles(roles)}
 
 
 def _download() -> None:
@@ -64,10 +82,10 @@ def _download() -> None:
             st.rerun()
 
 
-def _check_up(folder: Path, encoder: str | None) -> Cohort:
+def _check_up(folder: Path, reading: dict[str, Any]) -> Cohort:
     with st.spinner("Reading the cohort"):
-        key = (cohort_stamp(folder), encoder)
-        cohort = workspace().remembered("cohort check-up", key, lambda: load_cohort(folder, encoder))
+        key = (cohort_stamp(folder), tuple(reading.items()))
+        cohort = workspace().remembered("cohort check-up", key, lambda: load_cohort(folder, **_arguments(reading)))
     patients, deaths = cohort.patients, int(cohort.patients["event"].sum())
     figures = [
         ("Patients", len(patients), "simulated" if cohort.facts.simulated else ""),
@@ -76,12 +94,12 @@ def _check_up(folder: Path, encoder: str | None) -> Cohort:
         ("With genes", len(cohort.genes), f"{cohort.genes.shape[1]:,} features"),
     ]
     show_part("figures", figures)
-    st.markdown(plain(cohort.summary()))
+    st.markdown("  \n".join(map(plain, cohort.summary().splitlines())))
     show_part("notes", [*cohort.facts.notes, *cohort.notes])
     return cohort
 
 
-def _train(source: str | None, cohort: Cohort | None, encoder: str | None) -> None:
+def _train(source: str | None, cohort: Cohort | None, reading: dict[str, Any]) -> None:
     space = workspace()
     job = space.jobs.get("train")
     if show_job(job):
@@ -107,6 +125,6 @@ def _train(source: str | None, cohort: Cohort | None, encoder: str | None) -> No
         with refusals():
             out = library.new_model(name.strip(), space.name, private=source == UPLOADED)
             folds = cohort.patients["fold"].nunique() if "fold" in cohort.patients else FOLDS
-            options = {"seed": seed, "encoder": encoder}
+            options = _arguments(reading) | {"seed": seed}
             space.jobs["train"] = background.start("Training", background.TRAIN, cohorts()[source], out, options, folds)
             st.rerun()

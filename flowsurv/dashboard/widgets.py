@@ -19,12 +19,18 @@ from flowsurv.figures.html import part
 from flowsurv.jobs import Job
 from flowsurv.tables import as_text
 
+RNA_UNITS = ("z-scores", "counts", "tpm", "fpkm", "log2-counts", "log2-tpm", "log2-fpkm")
 # Refusals are written for the command line, whose options have these names here.
 _OPTIONS = {
-    "--mpp": "“Microns per pixel” in the sidebar",
-    "--encoder": "the encoder box",
-    "--reference": "“Reference” in the sidebar",
-    "--region": "“Draw region”",
+    "--mpp": "Microns per pixel",
+    "--encoder": "Encoder",
+    "--reference": "Reference",
+    "--unit": "RNA unit",
+    "--type": "Cancer type",
+    "--mutations": "Mutations",
+    "--copy-number": "Copy number",
+    "--time-unit": "Time unit",
+    "--column": "Columns",
 }
 
 
@@ -35,7 +41,9 @@ def plain(text: str) -> str:
 
 def show_refusal(error: FlowSurvError) -> None:
     text = re.sub(re.escape(f"{uploads_folder()}{os.sep}") + r"\w+.\w+-\d+.", "", str(error))
-    st.error(plain(re.sub(r"--\w+", lambda flag: _OPTIONS.get(flag[0], flag[0]), text)), icon=":material/error:")
+    for flag, label in _OPTIONS.items():
+        text = text.replace(flag, f"“{label}”")
+    st.error(plain(text), icon=":material/error:")
 
 
 @contextmanager

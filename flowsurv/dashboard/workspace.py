@@ -15,11 +15,12 @@ from weakref import WeakValueDictionary
 from flowsurv.dashboard.deepzoom import DeepZoom
 from flowsurv.jobs import Job
 from flowsurv.paths import cache_folder
+from flowsurv.slides.archives import _extract
 
 Value = TypeVar("Value")
 
 IDLE_SECONDS = 2 * 3600
-CASE_SLOTS = ("slide", "region", "genes", "reference")
+CASE_SLOTS = ("slide", "region", "genes", "mutations", "copies", "reference")
 SLOTS = (*CASE_SLOTS, "cohort")
 UPLOADED = "Uploaded cohort"
 """The name of its folder, which is a cohort's title."""
@@ -43,7 +44,7 @@ class Workspace:
         """The folder of each slot's files."""
         self.choices: dict[str, Any] = {}
         """Widget values. One named `slot.name` lasts as long as that slot's files."""
-        self.readings: dict[Hashable, Job] = {}
+        self.readings: dict[tuple, Job] = {}
         self.jobs: dict[str, Job] = {}
         self.slides: dict[str, DeepZoom] = {}
         self.resources: WeakValueDictionary[str, Resource] = WeakValueDictionary()
@@ -62,10 +63,11 @@ class Workspace:
     def accept(self, slot: str, folder: Path) -> None:
         """A complete batch takes the place of what the slot held."""
         if self.uploads.get(slot) != folder:
+            if slot not in ("region", "cohort") and self.choices.get("patient"):
+                self.drop_patient()
+                self.empty("slide")
             self.empty(slot)
             self.uploads[slot] = folder
-            if slot in ("slide", "genes") and self.choices.get("patient"):
-                self.drop_patient()
 
     def empty(self, slot: str) -> None:
         """Delete a slot's files, with everything that was chosen for them or computed from them."""
@@ -77,9 +79,14 @@ class Workspace:
                 job.cancel()
             for slide in slides.values():
                 slide.close()
+            _extract.cache_clear()  # Or an uploaded zip would stay unpacked.
         self._memory = {name: kept for name, kept in self._memory.items() if ("cohort" in name) != (slot == "cohort")}
         if folder := self.uploads.pop(slot, None):
             shutil.rmtree(folder.parent, ignore_errors=True)
+
+    def forget_unfinished(self) -> None:
+        """So that a reading that was cancelled or failed starts again."""
+        self.readings = {key: job for key, job in self.readings.items() if job.running or job.result is not None}
 
     def drop_patient(self) -> None:
         self.choices = {name: value for name, value in self.choices.items() if not name.startswith("fact.")}

@@ -38,6 +38,7 @@ _environment = Environment(
 _environment.globals.update(
     style=style, input_sets=input_sets, third=_third, band_words=_band_words, signed_colours=_signed_colours
 )
+_environment.tests["provisional"] = lambda line: line.startswith("Provisional: ")
 
 
 def part(name: str, *arguments: Any) -> str:

@@ -1,52 +1,58 @@
-"""A real dashboard server, and pages on it."""
+"""A real dashboard server, and users' tabs on it."""
 
 import os
-import socket
-import subprocess
-import sys
-import time
-from contextlib import contextmanager
+import shutil
 from pathlib import Path
+from urllib.parse import urlparse
 
 import pytest
-from playwright.sync_api import expect
 
-expect.set_options(timeout=90_000)
-
-
-@contextmanager
-def dashboard(*options, cwd=None):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    line = [sys.executable, "-m", "flowsurv", "app", "--port", str(port), *map(str, options)]
-    with subprocess.Popen(line, cwd=cwd, env=os.environ | {"STREAMLIT_SERVER_HEADLESS": "true"}) as server:
-        try:
-            for _ in range(600):
-                with socket.socket() as probe:
-                    if probe.connect_ex(("127.0.0.1", port)) == 0:
-                        break
-                assert server.poll() is None, "the server stopped"
-                time.sleep(0.1)
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            server.kill()
+from flowsurv.paths import EXAMPLE
+from tests.browser.driving import dashboard
 
 
 @pytest.fixture(scope="package")
-def server(browser, tmp_path_factory):
-    with dashboard(cwd=tmp_path_factory.mktemp("elsewhere")) as address:
-        yield address
+def home(tmp_path_factory, small_cohort):
+    """The server's cache and data folders, and the folders that it is told of at start-up."""
+    folder = tmp_path_factory.mktemp("home")
+    (folder / "slides" / "ward").mkdir(parents=True)
+    shutil.copyfile(EXAMPLE / "simulated.tiff", folder / "slides" / "ward" / "picked.tiff")
+    shutil.copyfile(EXAMPLE / "simulated.h5", folder / "slides" / "ward" / "picked.h5")
+    shutil.copytree(small_cohort, folder / "cohorts" / "small")
+    return folder
+
+
+@pytest.fixture(scope="package")
+def server(browser, home):
+    with dashboard(home, "--slides", home / "slides", "--cohorts", home / "cohorts") as running:
+        yield running.address
 
 
 @pytest.fixture
-def page(browser, request):
-    """A new user's tab. With FLOWSURV_SCREENSHOTS naming a folder, its last state is saved there."""
-    context = browser.new_context(viewport={"width": 1440, "height": 900})
-    tab = context.new_page()
-    tab.set_default_timeout(90_000)
-    yield tab
-    if folder := os.environ.get("FLOWSURV_SCREENSHOTS"):
-        tab.wait_for_timeout(1000)
-        tab.screenshot(path=Path(folder) / f"{request.node.name}.png")
-    context.close()
+def new_user(browser, request):
+    """Opens a tab in a new browser profile. No tab may raise a script error or ask another host for anything.
+
+    With FLOWSURV_SCREENSHOTS naming a folder, each tab's last state is saved there.
+    """
+    tabs, faults, hosts = [], [], set()
+
+    def open_tab():
+        tab = browser.new_context(viewport={"width": 1440, "height": 900}).new_page()
+        tab.set_default_timeout(90_000)
+        tab.on("pageerror", lambda error: faults.append(error))
+        tab.on("request", lambda sent: hosts.add(urlparse(sent.url).hostname))
+        tabs.append(tab)
+        return tab
+
+    yield open_tab
+    for number, tab in enumerate(tabs):
+        if folder := os.environ.get("FLOWSURV_SCREENSHOTS"):
+            tab.screenshot(path=Path(folder) / f"{request.node.name}-{number}.png")
+        faults += tab.get_by_text("failed unexpectedly").all_inner_texts()
+        tab.context.close()
+    assert not faults and hosts <= {None, "127.0.0.1"}
+
+
+@pytest.fixture
+def page(new_user):
+    return new_user()

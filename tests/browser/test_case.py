@@ -1,0 +1,214 @@
+"""The Case page, as a user drives it."""
+
+import json
+import re
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+import flowsurv
+from flowsurv.cohorts.histology import write_pyramid
+from flowsurv.paths import EXAMPLE
+from flowsurv.slides.bags import Bag, read_bag, write_bag
+from flowsurv.slides.slide import Slide
+from tests.browser.driving import choose, curve, download, switch, upload
+
+SLIDE, BAG, GENES = (EXAMPLE / f"simulated.{suffix}" for suffix in ("tiff", "h5", "csv"))
+
+
+def view(page):
+    """Left, top, width and height of what the viewer shows, in the slide's pixels."""
+    return np.array(page.locator(".fs-viewer[data-view]").get_attribute("data-view").split(","), dtype=float)
+
+
+def export(page, name):
+    button = page.get_by_role("button", name=name)
+    if not button.is_visible():
+        page.get_by_role("button", name="Export").click()
+    return download(page, button)
+
+
+def test_the_example_is_predicted_on_arrival_and_a_switch_keeps_the_view(page, server):
+    model = flowsurv.load("simulated")
+    (case,) = model.read(BAG, GENES)
+    page.goto(server)
+    expect(page.get_by_role("heading", name="Simulated example")).to_be_visible()
+    assert curve(page, "Slide + genes") == pytest.approx(model.predict([case])[0].survival)
+    expect(page.locator(".fs-viewer .top img")).to_have_count(5)
+    expect(page.locator(".fs-basis")).to_contain_text(f"{model.card.scores['slide+genes'].c_index.value:.2f}")
+
+    bag = case.slide.bags[0]
+    centre = bag.coords[model.explain(case).top_tiles()["tile"].iloc[0]] + bag.side / 2
+    page.get_by_role("button", name="Top tile 1").click()
+    arrived = """([x, y, side]) => {
+        const [left, top, width, height] = document.querySelector('.fs-viewer').dataset.view.split(',').map(Number);
+        return Math.hypot(left + width / 2 - x, top + height / 2 - y, Math.min(width, height) - 1.5 * side) < 2;
+    }"""
+    page.wait_for_function(arrived, arg=[*centre.tolist(), bag.side])
+    before = view(page)
+    microns, bar = page.locator(".scale span").inner_text().split()[0], page.locator(".scale i").bounding_box()
+    microns_across = float(microns) * page.locator(".marks").bounding_box()["width"] / bar["width"]
+    assert microns_across == pytest.approx(before[2] * bag.mpp, rel=0.02)
+
+    switch(page, "Genes")
+    assert curve(page, "Slide only") == pytest.approx(model.predict([case], "slide")[0].survival)
+    expect(page.locator(".fs-basis")).to_contain_text("genes recovered")
+    switch(page, "Slide")
+    expect(page.get_by_text("Every input is switched off")).to_be_visible()
+    switch(page, "Genes")
+    assert curve(page, "Genes only") == pytest.approx(model.predict([case], "genes")[0].survival)
+    expect(page.locator(".fs-viewer .top img")).to_have_count(0)
+    switch(page, "Slide")
+    expect(page.locator(".fs-viewer .top img")).to_have_count(5)
+    assert view(page) == pytest.approx(before, abs=3)
+
+    for layer, words in {"Risk": "Lowers risk", "Tissue": "Tissue"}.items():
+        with page.expect_response(lambda answer: answer.headers.get("content-type") == "image/png"):
+            page.get_by_role("radio", name=layer).click()
+        expect(page.locator(".fs-viewer .legend")).to_contain_text(words)
+
+
+def test_a_drawn_region_and_dropout_change_the_result_and_the_exports_follow(page, server, tmp_path):
+    page.goto(server)
+    whole = curve(page, "Slide + genes")
+    expect(page.locator(".fs-viewer .top img")).to_have_count(5)
+    page.get_by_role("button", name="Draw region").click()
+    box, (left, top, width, _) = page.locator(".marks").bounding_box(), view(page)
+    corners = np.array([(2300, 780), (3330, 780), (3330, 2040), (2300, 2040)])
+    first, *others = ((corners - (left, top)) * box["width"] / width + (box["x"], box["y"])).tolist()
+    page.mouse.move(*first)
+    page.mouse.down()
+    for corner in others:
+        page.mouse.move(*corner)
+    page.mouse.up()
+    expect(page.locator(".fs-viewer .top")).to_contain_text("of 20 tiles")
+    inside = curve(page, "Slide + genes", other_than=whole)
+
+    (tmp_path / "region.geojson").write_bytes(export(page, "Tumour region (GeoJSON)"))
+    model = flowsurv.load("simulated")
+    cases = model.read([BAG, SLIDE], GENES, region=tmp_path / "region.geojson")
+    assert inside == pytest.approx(model.predict(cases)[0].survival)
+    assert json.loads(export(page, "Predictions (JSON)"))[-1]["survival"] == inside
+    assert len(json.loads(export(page, "Tiles for QuPath"))["features"]) == 20
+    (tmp_path / "report.html").write_bytes(export(page, "Report"))
+    page.keyboard.press("Escape")
+    page.get_by_role("button", name="Clear region").click()
+    assert curve(page, "Slide + genes", other_than=inside) == whole
+
+    page.get_by_role("button", name="Leave out").click()
+    page.get_by_role("button", name="Proliferation").click()
+    fewer_genes = curve(page, "Slide + genes", other_than=whole)
+    expect(page.get_by_role("note")).to_contain_text("200 of 240 gene features remain")
+    page.get_by_role("slider", name="Share of tiles").press("End")
+    curve(page, "Slide + genes", other_than=fewer_genes)
+    expect(page.locator(".fs-viewer .top")).to_contain_text("of 6 tiles")
+
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.get_by_text("simulated.tiff (20 tiles)")).to_be_visible()
+    assert page.evaluate("document.images.length == 8 && [...document.images].every(image => image.naturalWidth)")
+
+
+def test_an_uploaded_slide_and_gene_row_with_each_switched_off(page, server, data, encoder, tcga, tmp_path):
+    slide, genes = data / "slides" / "CMU-1-Small-Region.svs", tmp_path / "genes.csv"
+    row = pd.read_csv(tcga("tcga-coadread") / "genes.csv", nrows=1)
+    row.assign(case_id="<b>new</b> *case*").to_csv(genes, index=False)
+    page.goto(server)
+    choose(page, "Model", "Colorectal")
+    expect(page.get_by_role("heading", name="Colorectal")).to_be_visible()
+    upload(page, "slide", slide)
+    upload(page, "genes", genes)
+    expect(page.get_by_role("heading", name="<b>new</b> *case*")).to_be_visible()
+    expect(page.get_by_role("button", name="Export")).to_be_enabled()
+    expect(page.locator(".fs-case:not(.waiting) .fs-headline")).not_to_contain_text("Provisional")
+    both = curve(page, "Slide + genes")
+    expect(page.get_by_text("saw only tumour tiles")).to_be_visible()
+
+    switch(page, "Genes")
+    slide_only = curve(page, "Slide only")
+    switch(page, "Slide")
+    switch(page, "Genes")
+    genes_only = curve(page, "Genes only")
+    assert both != slide_only != genes_only != both
+    switch(page, "Slide")
+    choose(page, "Stage", "IV")
+    with_stage = curve(page, "Slide + genes + clinical")
+
+    model = flowsurv.load("tcga-coadread")
+    cases = model.read(slide, genes, {"stage": "IV"})
+    drawn = {"slide+genes": both, "slide": slide_only, "genes": genes_only, "slide+genes+clinical": with_stage}
+    for inputs, survival in drawn.items():
+        assert survival == pytest.approx(model.predict(cases, inputs)[0].survival, abs=2e-3)
+
+    page.get_by_role("link", name="Cohort").click()
+    expect(page.get_by_text("Number at risk")).to_be_visible()
+    page.get_by_role("link", name="Case").click()
+    assert curve(page, "Slide + genes + clinical") == with_stage
+    page.reload()
+    assert curve(page, "Slide + genes + clinical") == with_stage
+    expect(page.locator(".fs-viewer .top img")).to_have_count(5)
+
+
+def test_a_slide_that_is_being_encoded_gives_a_provisional_result_and_can_be_cancelled(page, server, encoder, tmp_path):
+    with Slide(SLIDE) as slide:
+        write_pyramid(Image.fromarray(np.tile(np.asarray(slide.overview(1)), (3, 3, 1))), tmp_path / "large.tiff")
+    page.goto(server)
+    upload(page, "slide", tmp_path / "large.tiff")
+    expect(page.locator(".fs-provisional")).to_contain_text(re.compile(r"So far: [\d,]+ of [\d,]+ tiles"))
+    expect(page.get_by_text(re.compile(r"Encoding tiles: .* left"))).to_be_visible()
+    expect(page.get_by_role("button", name="Export")).to_be_disabled()
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.get_by_text("Encoding was cancelled")).to_be_visible()
+    expect(page.locator(".fs-figures")).to_have_count(0)
+
+
+def test_a_picked_bag_is_drawn_on_its_slide_and_one_without_positions_gets_a_list(page, server, tmp_path):
+    page.goto(server)
+    choose(page, "Or pick a slide", "ward/picked.h5")
+    curve(page, "Slide only")
+    expect(page.locator(".fs-viewer .top img")).to_have_count(5)
+
+    bag = read_bag(BAG)
+    write_bag(Bag(bag.features, bag.recipe), tmp_path / "unplaced.h5")
+    model = flowsurv.load("simulated")
+    best = model.explain(model.read(tmp_path / "unplaced.h5")[0]).top_tiles()["tile"].iloc[0]
+    upload(page, "slide", tmp_path / "unplaced.h5")
+    expect(page.locator(".fs-ranked td").nth(1)).to_have_text(str(best))
+    expect(page.locator(".fs-viewer")).to_be_hidden()
+
+
+def test_a_bad_file_gets_one_message_and_can_be_removed(page, server, tmp_path):
+    (tmp_path / "broken.svs").write_bytes(b"not a slide")
+    page.goto(server)
+    upload(page, "slide", tmp_path / "broken.svs")
+    expect(page.get_by_role("alert")).to_have_text([re.compile(r"broken\.svs cannot be read as a slide")])
+    page.get_by_role("button", name="Remove slide").click()
+    expect(page.get_by_role("heading", name="Simulated example")).to_be_visible()
+
+
+def test_two_users_at_once_see_only_their_own_and_clearing_deletes_the_files(new_user, server, home, tmp_path):
+    files = [shutil.copyfile(path, tmp_path / f"private{path.suffix}") for path in (BAG, SLIDE)]
+    first, second, tiles = new_user(), new_user(), []
+    first.goto(server)
+    second.goto(server)
+    upload(first, "slide", *files)
+    expect(first.get_by_role("heading", name="private")).to_be_visible()
+    first.on("request", lambda sent: re.search("/api/(slides|resources)/", sent.url) and tiles.append(sent.url))
+    first.reload()
+    curve(first, "Slide only")
+    expect(first.locator(".fs-viewer[data-loaded]")).to_be_visible()
+    second.reload()
+    curve(second, "Slide + genes")
+    expect(second.get_by_text("private")).to_have_count(0)
+
+    assert {url.split("/")[4] for url in tiles} == {"slides", "resources"}
+    assert {first.request.get(url).status for url in tiles} == {200}
+    assert {second.request.get(url).status for url in tiles} == {404}
+    assert len(list(home.rglob("private.*"))) == 2
+    first.get_by_role("button", name="Clear case").click()
+    expect(first.get_by_role("heading", name="Simulated example")).to_be_visible()
+    assert not list(home.rglob("private.*"))
+    assert first.request.get(next(url for url in tiles if "/slides/" in url)).status == 404
