@@ -2,13 +2,13 @@
 
 import numpy as np
 import pandas as pd
-import torch
 
 from flowsurv.checkpoint import Checkpoint
 from flowsurv.evaluation.concordance import Estimate, c_index
 from flowsurv.evaluation.kaplan_meier import GROUP_NAMES, kaplan_meier, risk_group
 from flowsurv.evaluation.regression import hazard_ratios
 from flowsurv.evaluation.summary import CURVE_MONTHS
+from flowsurv.training.crossval import YEARS
 
 EVERYONE = "All patients"
 _SPLITS: dict[str, dict[str, tuple[float, float]]] = {
@@ -80,18 +80,28 @@ def with_and_without(rows: pd.DataFrame, full: str, reduced: str, groups: int) -
 def scored_curves(model: Checkpoint, rows: pd.DataFrame) -> pd.DataFrame:
     """One patient's curve for each set of the inputs that they have, a column each, indexed by month.
 
-    A checkpoint's held-out rows hold no curves, so those are redrawn from the risk by the fold that scored it.
+    Held-out rows hold only three points of a curve. The rest is redrawn from the risk, by the fold that scored it.
     """
     rows = rows[rows["inputs"] == rows["observed"]].set_index("inputs")
     if set(CURVE_MONTHS) <= set(rows.columns):
         return rows[list(CURVE_MONTHS)].T.set_axis(list(CURVE_MONTHS.values())).dropna()
     readout = model.folds[int(rows["fold"].iloc[0])].readout
-    months = torch.linspace(0, float(readout.edges[-1]), 121).to(readout.edges)
-    curves = {
-        inputs: readout.survival(months.new_tensor([risk]), str(inputs), months)[0].cpu().numpy()
-        for inputs, risk in rows["risk"].items()
-    }
-    return pd.DataFrame(curves, index=months.cpu().numpy())
+    months = np.union1d(np.linspace(0, float(readout.edges[-1]), 97), list(YEARS.values()))
+    months = months[months <= float(readout.edges[-1])]
+    curves = {}
+    for inputs, row in rows.iterrows():
+        drawn = readout.survival(readout.edges.new_tensor([row["risk"]]), str(inputs), readout.edges.new_tensor(months))
+        curves[inputs] = _through(months, drawn[0].cpu().double().numpy(), row[list(YEARS)].rename(YEARS).dropna())
+    return pd.DataFrame(curves, index=months)
+
+
+def _through(months: np.ndarray, curve: np.ndarray, known: pd.Series) -> np.ndarray:
+    """The curve of a mean risk is steeper than the members' mean curve, so it is bent to meet the stored values."""
+    if known.empty:
+        return curve
+    stored, drawn = np.clip([known.to_numpy(float), np.interp(known.index, months, curve)], 1e-30, 1 - 1e-6)
+    power = np.log(np.maximum(stored, 4e-4)) / np.log(drawn)  # A stored 0 is a rounded one.
+    return np.minimum.accumulate(curve ** np.interp(months, known.index, power))
 
 
 def _counts(rows: pd.DataFrame) -> dict[str, int]:

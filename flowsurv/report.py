@@ -69,7 +69,7 @@ def _slide(bag: Bag, tiles: pd.DataFrame) -> dict[str, object]:
             marks = {tile: str(rank) for rank, tile in enumerate(top, start=1)}
             section["maps"] = [
                 inline_jpeg(plain),
-                inline_jpeg(overlay.heatmap(bag, picture, tiles["percentile"].to_numpy(), marks)),
+                inline_jpeg(overlay.heatmap(bag, picture, tiles["percentile"].to_numpy(), marks, 0.55)),
             ]
             section["width"] = f"{plain.width * downsample * bag.mpp / 1000:.1f} mm"
     return section

@@ -168,7 +168,7 @@ def test_a_held_out_patients_curve_meets_their_stored_survival():
     for _, rows in list(model.heldout.groupby("case_id"))[::40]:
         curves = scored_curves(model.checkpoint, rows)
         for row in rows.query("inputs == observed").itertuples():
-            assert np.interp(36, curves.index, curves[row.inputs]) == pytest.approx(row.survival_3y, abs=0.02)
+            assert np.interp(36, curves.index, curves[row.inputs]) == pytest.approx(row.survival_3y, abs=1e-3)
 
 
 def test_groups_have_lifelines_medians_and_gliomas_are_adjusted_for_grade():

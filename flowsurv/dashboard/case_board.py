@@ -20,7 +20,7 @@ from flowsurv.errors import FlowSurvError
 from flowsurv.figures.html import part
 from flowsurv.figures.layers import TileGrid, encoded, mask_picture, signed_shares
 from flowsurv.figures.style import SIGNED
-from flowsurv.input_sets import MODALITIES
+from flowsurv.input_sets import members_of
 from flowsurv.report import bag_name, inline_jpeg, ranked_tiles
 from flowsurv.review import Review
 from flowsurv.slides import overlay
@@ -51,7 +51,12 @@ def show_board(given: Given, review: Review | None, inputs: str, provisional: bo
 
     key = (review, zoom, index, provisional)
     board = space.remembered("board", key, lambda: _Board(space, review, zoom, index, provisional))
-    data: dict[str, Any] = {"modalities": MODALITIES, "views": board.views, "inputs": inputs, "slide": None}
+    data: dict[str, Any] = {
+        "modalities": members_of(review.case.inputs) if review else [],
+        "views": board.views,
+        "inputs": inputs,
+        "slide": None,
+    }
     data |= {"provisional": provisional, "hasSlide": bool(bags or zoom), "message": _message(review, provisional)}
     if zoom:
         data["slide"] = {"url": f"/api/slides/{zoom.token}", "size": zoom.size, "tile": TILE, "mpp": zoom.mpp}

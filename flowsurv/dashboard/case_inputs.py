@@ -66,7 +66,7 @@ def gather(model: Model) -> tuple[Given, DeltaGenerator]:
         with facts:
             given.facts = _facts(card.layout.clinical)
         if given or set(space.uploads) - {"cohort"}:
-            st.button("Clear case", icon=":material/delete:", on_click=space.clear_case, width="stretch")
+            st.button("Clear case", "clear", icon=":material/delete:", on_click=space.clear_case, width="stretch")
         if not given and st.session_state["model"] == "simulated":
             given = Given([EXAMPLE / "simulated.h5", EXAMPLE / "simulated.tiff"], {"path": EXAMPLE / "simulated.csv"})
         if given.slides and card.recipe:
@@ -92,7 +92,7 @@ def _cohort_patient(model: Model) -> Given:
         return Given()
     with st.expander("A cohort's patient", expanded=bool(space.choices.get("patient"))):
         own = cohort_of(model)
-        name = kept(st.selectbox, "Cohort", "cohort", own, options=found, index=None, on_change=_leave_patient)
+        name = kept(st.selectbox, "Cohort", "cohort", own, options=found, index=None, on_change=space.leave_patient)
         if name is None:
             return Given()
         folder = found[name]
@@ -106,20 +106,19 @@ def _cohort_patient(model: Model) -> Given:
             help="Takes the place of the present case.",
             on_change=lambda: open_patient(name, space.choices["patient"]),
         )
+        if name != own:
+            st.caption("The model was trained on another cohort. Check that it is of the same cancer.")
     if patient is None:
         return Given()
-    if library.facts_of(folder).simulated != card.cohort.simulated:
+    facts = library.facts_of(folder)
+    if facts.simulated != card.cohort.simulated:
         raise FlowSurvError("Simulated patients and real ones need different models. Change the model, or the cohort.")
     roster = Roster(patients)
     files = [*sorted(folder.glob("bags/[!.]*")), *sorted(folder.glob("slides/[!.]*"))] if card.recipe else []
     slides = [path for path in files if owner_of(path.stem, path.name, roster, []) == patient]
     table = cohort_table(folder, "genes") if card.layout.genes else None
-    return Given(slides, {"path": table, "unit": library.facts_of(folder).rna_unit} if table else {}, patient=patient)
-
-
-def _leave_patient() -> None:
-    if workspace().choices.get("patient"):
-        workspace().clear_case()
+    genes = {"path": table, "unit": facts.rna_unit} if table else {}
+    return Given(slides, genes, patient=patient, encoder=card.recipe.encoder if card.recipe and name == own else None)
 
 
 def _picked_slide() -> list[Path]:
@@ -127,7 +126,7 @@ def _picked_slide() -> list[Path]:
 
     def pick() -> None:
         name = space.choices["slide.picked"]
-        _leave_patient()
+        space.leave_patient()
         space.empty("slide")
         space.choices["slide.picked"] = name
 
@@ -176,7 +175,7 @@ def _gene_files(card: Card) -> dict[str, Any]:
     return files | options if files else {}
 
 
-@st.cache_resource(show_spinner=False, ttl=20)
+@st.cache_resource(show_spinner=False, ttl=30, refresh_mode="background")
 def _slide_folder() -> dict[str, Path]:
     return library.slides()
 
@@ -198,7 +197,7 @@ def _facts(names: list[str]) -> dict[str, object]:
 def _slide_options(given: Given, encoder: str) -> None:
     bags = [is_bag(path) for path in given.slides]
     known = given.patient or given.slides[0].parent == EXAMPLE
-    if any(bags) and given.slides[0].parent != EXAMPLE:
+    if any(bags) and not given.encoder and given.slides[0].parent != EXAMPLE:
         named = kept(st.checkbox, f"Encoder: this bag was made with {plain(encoder)}", "slide.encoder", False)
         given.encoder = encoder if named else None
     if not all(bags) and not known:

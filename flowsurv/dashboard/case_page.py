@@ -104,9 +104,15 @@ def _controls(model: Model, case: Case, region: Path | None, provisional: bool) 
     tiles, groups = 0, []
     with st.popover("Leave out", disabled=has == ["clinical"]):
         if case.slide:
-            tiles = st.slider("Share of tiles to leave out", 0, 95, 0, 5, "%d%%")
+            tiles = st.slider("Share of tiles to leave out", 0, 95, 0, 5, "%d%%", f"tiles-{case.case_id}")
         if case.genes:
-            groups = st.pills("Gene groups to leave out", layout.groups, selection_mode="multi", format_func=plain)
+            groups = st.pills(
+                "Gene groups to leave out",
+                layout.groups,
+                selection_mode="multi",
+                key=f"groups-{case.case_id}",
+                format_func=plain,
+            )
     dropout = Dropout(tiles / 100, tuple(groups))
     review = workspace().remembered("review", (case, dropout), lambda: Review(model.checkpoint, case, dropout))
     inputs = set_name(set(on) & set(members_of(review.case.inputs)))

@@ -84,7 +84,11 @@ def choose_model() -> None:
     if st.session_state.get("model") not in found:
         wanted = (st.query_params.pop("model", None), space.model, "simulated", *found)
         use_model(next(name for name in wanted if name in found))
-    space.model = st.sidebar.selectbox("Model", found, key="model", format_func=lambda name: model_title(found[name]))
+    name = st.sidebar.selectbox("Model", found, key="model", format_func=lambda name: model_title(found[name]))
+    if st.session_state.get("last model", name) != name:  # One cancer's patient is not carried to another's model.
+        space.leave_patient()
+        space.choices.pop("cohort", None)
+    space.model = st.session_state["last model"] = name
 
 
 def model_folder() -> Path:

@@ -63,9 +63,8 @@ class Workspace:
     def accept(self, slot: str, folder: Path) -> None:
         """A complete batch takes the place of what the slot held."""
         if self.uploads.get(slot) != folder:
-            if slot not in ("region", "cohort") and self.choices.get("patient"):
-                self.drop_patient()
-                self.empty("slide")
+            if slot != "region" and (slot != "cohort" or self.choices.get("cohort") == UPLOADED):
+                self.leave_patient()
             self.empty(slot)
             self.uploads[slot] = folder
 
@@ -81,6 +80,8 @@ class Workspace:
                 slide.close()
             _extract.cache_clear()  # Or an uploaded zip would stay unpacked.
         self._memory = {name: kept for name, kept in self._memory.items() if ("cohort" in name) != (slot == "cohort")}
+        if slot != "cohort":
+            self.resources.clear()
         if folder := self.uploads.pop(slot, None):
             shutil.rmtree(folder.parent, ignore_errors=True)
 
@@ -88,16 +89,15 @@ class Workspace:
         """So that a reading that was cancelled or failed starts again."""
         self.readings = {key: job for key, job in self.readings.items() if job.running or job.result is not None}
 
-    def drop_patient(self) -> None:
-        self.choices = {name: value for name, value in self.choices.items() if not name.startswith("fact.")}
-        self.choices.pop("patient", None)
+    def leave_patient(self) -> None:
+        """A cohort's patient comes whole, so none of their inputs may stay for the next case."""
+        if self.choices.get("patient"):
+            self.clear_case()
 
     def clear_case(self) -> None:
         for slot in CASE_SLOTS:
             self.empty(slot)
-            for unfinished in self.folder.glob(f"{slot}-*"):
-                shutil.rmtree(unfinished, ignore_errors=True)
-        self.drop_patient()
+        self.choices = {k: v for k, v in self.choices.items() if k != "patient" and not k.startswith("fact.")}
 
     def close(self) -> None:
         for job in self.jobs.values():

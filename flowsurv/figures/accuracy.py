@@ -8,7 +8,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from flowsurv.figures.marks import axes, band, faint, line, points, whiskers
-from flowsurv.figures.style import GREY, GROUP_COLOURS, INK, INPUT_COLOURS, inputs_label, interval
+from flowsurv.figures.style import GREY, GROUP_COLOURS, INPUT_COLOURS, inputs_label, interval
 
 _SHARE = {"range": [0, 1.02], "tickformat": ".0%"}
 _CLASS_COLOURS = {"Censored": GREY} | dict(
@@ -23,26 +23,25 @@ def forest(
     ratio, count = null == 1, len(labels)
     scaled = np.log10(np.append(values, null)) if ratio else np.append(values, null)
     low, high = np.nanmin(scaled), np.nanmax(scaled)
-    span = max(high - low, 0.02)
-    x = {"title": title, "range": [low - 0.05 * span, high + 0.75 * span], "showgrid": False}
+    margin = 0.08 * max(high - low, 0.05)
+    low, high = low - margin, high + margin
+    x = {"title": title, "range": [low, high], "showgrid": False}
     if ratio:
-        ticks = [tick for tick in 2.0 ** np.arange(-6, 9) if low - 0.05 * span <= np.log10(tick) <= high + 0.1 * span]
+        ticks = [tick for tick in 2.0 ** np.arange(-6, 9) if low <= np.log10(tick) <= high]
         x |= {"type": "log", "tickvals": ticks, "ticktext": [f"{tick:.3g}" for tick in ticks]}
-    else:
-        x["tickvals"] = _round_ticks(low, high + 0.1 * span)
-    y = {"tickvals": list(range(count)), "ticktext": [html.escape(label, quote=False) for label in labels]}
-    figure = axes(
-        x, y | {"range": [count - 0.5, -1.2 if simulated else -0.6], "showgrid": False}, simulated, 110 + 31 * count
-    )
+    rows = {"tickvals": list(range(count)), "range": [count - 0.5, -1.2 if simulated else -0.6], "showgrid": False}
+    names = [html.escape(label, quote=False) for label in labels]
+    figure = axes(x, rows | {"ticktext": names}, simulated, 90 + 33 * count)
+    words = [interval(value, lower, upper, 2 if ratio else 3) for value, lower, upper in values]
+    right = {"ticktext": words, "overlaying": "y", "side": "right", "automargin": True, "zeroline": False}
+    figure.update_layout(yaxis2=rows | right, dragmode=False)
     line(figure, [null, null], [-0.5, count], "", color=GREY, width=1, dash="dash")
+    figure.data[0].yaxis = "y2"  # An axis shows only if something is drawn on it.
     for row, ((value, lower, upper), colour) in enumerate(zip(values, colours, strict=True)):
         if np.isfinite(value):
             bar = whiskers([value], [lower], [upper], colour)
             points(figure, [value], [row], "", {"color": colour, "size": 10}, error_x=bar, hoverinfo="skip")
-    place = high + 0.42 * span
-    words = [interval(value, lower, upper, 2 if ratio else 3) for value, lower, upper in values]
-    column = {"x": [10**place if ratio else place] * count, "y": list(range(count)), "text": words}
-    return figure.add_scatter(**column, mode="text", textfont={"color": INK}, showlegend=False, hoverinfo="skip")
+    return figure
 
 
 def calibration(table: pd.DataFrame, year: int, inputs: str, simulated: bool) -> go.Figure:
@@ -87,7 +86,8 @@ def missing_rates(table: pd.DataFrame, limits: list[float], simulated: bool) -> 
     x = {"title": "Patients who lack the input", "tickformat": ".0%", "tickvals": np.linspace(0, 1, 5)}
     figure = axes(x | {"range": [-0.02, 1.02]}, {"title": "Held-out C-index", "range": limits}, simulated)
     for modality, part in table.groupby("modality"):
-        name, colour = f"{modality} missing".capitalize(), INPUT_COLOURS["genes" if modality == "slide" else "slide"]
+        left = "genes" if modality == "slide" else "slide"
+        name, colour = f"{modality} missing, {left} left".capitalize(), INPUT_COLOURS[left]
         band(figure, part["rate"] / 100, (part["lower"], part["upper"]), name, faint(colour, 0.13))
         line(figure, part["rate"] / 100, part["c_index"], name, "%{y:.3f}", color=colour, width=2.5)
     return figure.update_layout(hovermode="x unified")
@@ -105,8 +105,3 @@ def latents(table: pd.DataFrame, source: str, simulated: bool) -> go.Figure:
         marker = {"color": colour, "size": 8, "opacity": 0.35 if colour == GREY else 0.9}
         points(figure, part["x"], part["y"], name, marker, text=part["case_id"].map(html.escape), hoverinfo="text")
     return figure
-
-
-def _round_ticks(low: float, high: float) -> list[float]:
-    step = next((step for step in (0.005, 0.01, 0.02, 0.05, 0.1, 0.2) if (high - low) / step <= 5), 0.5)
-    return (np.arange(np.ceil(low / step - 1e-9), np.floor(high / step) + 1) * step).round(3).tolist()

@@ -38,6 +38,7 @@ _environment = Environment(
 _environment.globals.update(
     style=style, input_sets=input_sets, third=_third, band_words=_band_words, signed_colours=_signed_colours
 )
+_environment.tests["grave"] = lambda line: "cannot be trusted" in line or "do not rely" in line
 _environment.tests["provisional"] = lambda line: line.startswith("Provisional: ")
 
 

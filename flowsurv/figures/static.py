@@ -35,8 +35,9 @@ def render(figure: go.Figure, kind: str, width: int = 760) -> bytes:
             panel.text(note.x, note.y, html.unescape(note.text), color=note.font.color, **place)
         for name in names[1:]:
             panels[name].spines[:].set_visible(False)
-            panels[name].set(xlabel="", xticks=[])
-            panels[name].tick_params(length=0)
+            panels[name].set(xlabel="", xticks=[], facecolor="none")
+            right = layout[name.replace("y", "yaxis")].side == "right"
+            panels[name].tick_params(length=0, labelleft=not right, labelright=right)
         if any(trace.showlegend for trace in figure.data):
             panels["y"].legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False, columnspacing=1.2)
         canvas.savefig(file, format=kind, dpi=300, bbox_inches="tight")

@@ -58,4 +58,4 @@ def fact_words(name: str, value: float) -> str:
 def interval(value: float, lower: float, upper: float, digits: int = 3) -> str:
     if not math.isfinite(value):
         return NOT_ESTIMABLE
-    return f"{value:.{digits}f} ({lower:.{digits}f} to {upper:.{digits}f})".replace("-", "−")
+    return f"{value:z.{digits}f} ({lower:z.{digits}f} to {upper:z.{digits}f})".replace("-", "−")

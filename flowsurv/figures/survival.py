@@ -43,8 +43,8 @@ def patient_curves(
 def group_curves(rows: pd.DataFrame, group: np.ndarray, groups: int, label: str, simulated: bool) -> go.Figure:
     """Kaplan-Meier curves with 95% bands and censor marks, the log-rank p, and the numbers at risk beneath."""
     horizon = max(1.0, float(rows["time"].max()))
-    months, table = _tick_months(horizon), 24 * groups + 75
-    figure = _survival_axes(horizon, simulated, 340 + table)
+    months, table = _tick_months(horizon), 24 * groups + 88
+    figure = _survival_axes(horizon, simulated, 330 + table)
     figure.update_layout(
         xaxis={"range": [-0.04 * horizon, 1.03 * horizon]},
         yaxis={"domain": [table / (320 + table), 1]},
@@ -71,16 +71,11 @@ def group_curves(rows: pd.DataFrame, group: np.ndarray, groups: int, label: str,
             line(figure, curve.times, curve.survival, name, color=colour, width=2.5, shape="hv")
             marker = {"symbol": "line-ns-open", "color": colour, "size": 7}
             points(figure, censored, curve.at(censored), "", marker, legendgroup=name, hoverinfo="skip")
-    words = {"xref": "x domain", "showarrow": False, "xanchor": "left", "yanchor": "bottom"}
     p = p_value(log_rank_p(rows, group))
-    figure.add_annotation(
-        text=f"{html.escape(label)}. Log-rank p{' = ' if p[0].isdigit() else ' '}{p}",
-        yref="y domain",
-        x=0.05,
-        y=0.02,
-        **words,
-    )
-    figure.add_annotation(text="Number at risk", yref="y2 domain", x=0, y=1, **words)
+    test = f"{html.escape(label)}. Log-rank p{' = ' if p[0].isdigit() else ' '}{p}"
+    above_table = {"xref": "x domain", "yref": "y2 domain", "y": 1, "yanchor": "bottom", "showarrow": False}
+    figure.add_annotation(text="Number at risk", x=0, xanchor="left", **above_table)
+    figure.add_annotation(text=test, x=1, xanchor="right", **above_table)
     return figure
 
 
