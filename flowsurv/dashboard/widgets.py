@@ -41,6 +41,7 @@ def plain(text: str) -> str:
 
 def show_refusal(error: FlowSurvError) -> None:
     text = re.sub(re.escape(f"{uploads_folder()}{os.sep}") + r"\w+.\w+-\d+.", "", str(error))
+    text = re.sub(r" \(--[\w-]+\)", " in the sidebar", text)
     for flag, label in _OPTIONS.items():
         text = text.replace(flag, f"“{label}”")
     st.error(plain(text), icon=":material/error:")

@@ -1,5 +1,6 @@
 """What belongs to one browser: its uploads, choices, results and jobs. It outlives a reload, and it expires."""
 
+import gc
 import hashlib
 import secrets
 import shutil
@@ -73,12 +74,13 @@ class Workspace:
         self.choices = {name: value for name, value in self.choices.items() if not name.startswith(f"{slot}.")}
         if slot == "slide":
             self.empty("region")
-            readings, slides, self.readings, self.slides = self.readings, self.slides, {}, {}
-            for job in readings.values():
-                job.cancel()
-            for slide in slides.values():
-                slide.close()
-            _extract.cache_clear()  # Or an uploaded zip would stay unpacked.
+            while self.readings:
+                self.readings.popitem()[1].cancel()
+            while self.slides:
+                self.slides.popitem()[1].close()
+            # An unpacked zip is deleted when nothing refers to it, and a refusal's traceback may.
+            _extract.cache_clear()
+            gc.collect()
         self._memory = {name: kept for name, kept in self._memory.items() if ("cohort" in name) != (slot == "cohort")}
         if slot != "cohort":
             self.resources.clear()

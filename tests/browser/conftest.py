@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from urllib.parse import urlparse
 
@@ -23,8 +25,25 @@ def home(tmp_path_factory, small_cohort):
 
 
 @pytest.fixture(scope="package")
-def server(browser, home):
-    with dashboard(home, "--slides", home / "slides", "--cohorts", home / "cohorts") as running:
+def weights_host():
+    """Stands in for the host of the hipt weights. It has none, and lists what it was `asked` for."""
+
+    class Nothing(BaseHTTPRequestHandler):
+        def do_GET(self):
+            host.asked.append(self.path)
+            self.send_error(404)
+
+    with HTTPServer(("127.0.0.1", 0), Nothing) as host:
+        host.asked = []
+        threading.Thread(target=host.serve_forever, daemon=True).start()
+        yield host
+        host.shutdown()
+
+
+@pytest.fixture(scope="package")
+def server(browser, home, weights_host):
+    weights = {"FLOWSURV_HIPT_WEIGHTS": f"http://127.0.0.1:{weights_host.server_port}", "no_proxy": "127.0.0.1"}
+    with dashboard(home, "--slides", home / "slides", "--cohorts", home / "cohorts", **weights) as running:
         yield running.address
 
 

@@ -39,10 +39,12 @@ def serving(line, **options):
             process.kill()
 
 
-def dashboard(home, *options):
+def dashboard(home, *options, **variables):
     """`flowsurv app`, with its cache and its data folder in `home`."""
     folders = {"FLOWSURV_CACHE": str(home / "cache"), "FLOWSURV_DATA": str(home / "data")}
-    return serving([sys.executable, "-m", "flowsurv", "app", *map(str, options), "--port"], cwd=home, env=folders)
+    return serving(
+        [sys.executable, "-m", "flowsurv", "app", *map(str, options), "--port"], cwd=home, env=folders | variables
+    )
 
 
 def choose(page, label, option):

@@ -180,6 +180,16 @@ def test_a_picked_bag_is_drawn_on_its_slide_and_one_without_positions_gets_a_lis
     expect(page.locator(".fs-viewer")).to_be_hidden()
 
 
+def test_weights_are_fetched_only_after_their_size_and_terms_are_accepted(page, server, weights_host):
+    page.goto(f"{server}/?model=tcga-luad")
+    choose(page, "Or pick a slide", "ward/picked.tiff")
+    expect(page.get_by_text(re.compile(r"1\.1 GB of weights.*non-commercial"))).to_be_visible()
+    assert not weights_host.asked
+    page.get_by_role("button", name="Accept and download").click()
+    expect(page.get_by_role("alert")).to_contain_text(["weights are not at hand"])
+    assert weights_host.asked
+
+
 def test_a_bad_file_gets_one_message_and_can_be_removed(page, server, tmp_path):
     (tmp_path / "broken.svs").write_bytes(b"not a slide")
     page.goto(server)

@@ -88,6 +88,8 @@ class Board {
     const inTurn = (draw) => ([fetched]) => turn === this.turn && draw.call(this, fetched);
     this.root.classList.toggle("waiting", !this.data.provisional);
     this.find(".left").hidden = !this.data.hasSlide;
+    // Another slide is shown at once: its layers may take seconds.
+    if (this.data.slide?.url !== this.viewer?.slide) seadragon.then(() => inTurn(this.showExplanation)([{}]));
     try {
       await Promise.all([
         Promise.all([result, plotly]).then(inTurn(this.showResult)),

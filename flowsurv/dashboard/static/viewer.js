@@ -163,7 +163,8 @@ export class Viewer {
 
   flyTo({ x, y, side }) {
     const { viewport } = this.osd;
-    viewport.fitBoundsWithConstraints(viewport.imageToViewportRectangle(x - side / 4, y - side / 4, 1.5 * side, 1.5 * side));
+    const around = viewport.imageToViewportRectangle(x - side / 4, y - side / 4, 1.5 * side, 1.5 * side);
+    viewport.fitBoundsWithConstraints(around);
   }
 
   paint() {
@@ -191,6 +192,7 @@ export class Viewer {
     };
     for (const [index, { x, y, side }] of (layer?.top ?? []).entries()) {
       const [left, top, width, height] = box(x, y, side, side);
+      if (width > 160) pen.clearRect(left, top, width, height); // Up close, the tissue is what one came to see.
       outline(new Path2D(`M${left} ${top}h${width}v${height}h${-width}z`), "#fff");
       const corner = width > 28 ? [left + 5, top + 16] : [left + width + 4, top + 10];
       Object.assign(pen, { font: "bold 14px sans-serif", strokeStyle: "#1B2733", fillStyle: "#fff", lineWidth: 3 });
