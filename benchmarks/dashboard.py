@@ -35,7 +35,10 @@ _CLICK = """async ([label, answer]) => {
     const [before, start] = [read(), performance.now()];
     document.querySelector(`input[aria-label="${label}"]`).click();
     const frame = () => new Promise(requestAnimationFrame);
-    while (!read() || read() === before) await frame();
+    while (!read() || read() === before) {
+        if (performance.now() - start > 60000) throw new Error("The page did not answer.");
+        await frame();
+    }
     await frame();
     return performance.now() - start;
 }"""
@@ -55,7 +58,7 @@ def empty_app(folder: Path, first_line: str = "") -> list[str]:
 def visit(browser: Browser, address: str, ready: str) -> Page:
     """As a new user, with nothing cached."""
     page = browser.new_context(viewport={"width": 1440, "height": 900}).new_page()
-    page.set_default_timeout(300_000)
+    page.set_default_timeout(120_000)
     page.goto(address)
     page.wait_for_function(ready, polling=20)
     return page

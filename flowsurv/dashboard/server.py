@@ -16,6 +16,8 @@ from flowsurv.dashboard.workspace import WORKSPACES
 from flowsurv.jobs import UNEXPECTED
 
 _SWEEP_SECONDS = 60
+# While the first visitor waits for torch, their browser loads the viewer and the charts.
+_STARTING = '<p>Starting FlowSurv…</p><script>import("/api/static/case.js")</script>'
 
 
 def serve(script: Path, port: int | None) -> None:
@@ -52,7 +54,9 @@ async def lifespan(_: st.App) -> AsyncIterator[None]:
 
 def show() -> None:
     if _importing.is_alive():
+        waiting = st.html(_STARTING, unsafe_allow_javascript=True)
         _importing.join()
+        waiting.empty()
     from flowsurv.dashboard import shell
 
     shell.show()

@@ -83,5 +83,6 @@ export default function (component) {
   root.querySelector(".remove").onclick = () => component.setTriggerValue("removed", Date.now());
   root.querySelector(".busy button").onclick = () => uploads.get(data.slot)?.request?.abort();
   draw(data.slot);
-  return () => mounted.get(data.slot)?.parentElement === root && mounted.delete(data.slot);
+  // Streamlit may clean up an earlier call after a later one has begun.
+  return () => mounted.get(data.slot) === component && mounted.delete(data.slot);
 }
