@@ -107,7 +107,7 @@ class _Board:
     def _result(self, review: Review, inputs: str) -> dict[str, object]:
         prediction = review.predictions[inputs]
         return {
-            "headline": part("headline", prediction, self._provisional),
+            "headline": part("headline", prediction, review.model.card, self._provisional),
             "basis": part("basis", prediction, review.model.card),
             "figure": json.loads(review.curves(inputs).to_json()),
         }

@@ -151,13 +151,16 @@ def _uploaded_slides() -> list[Path]:
     return [*filter(is_bag, files), *found] if found else files
 
 
+def choose_reference(card: Card, name: str) -> str | None:
+    hint = "The tumours that raw RNA is compared with. “batch” means the file's own samples."
+    return kept(_automatic, "Reference", name, options=[*card.rna.references, BATCH], help=hint)
+
+
 def _gene_files(card: Card) -> dict[str, Any]:
     space, scale, kinds = workspace(), card.rna, {split_feature(name)[1] for name in card.layout.genes}
     options: dict[str, Any] = {}
     if "rnaseq" in kinds and space.files("genes"):
-        names = [*scale.references, BATCH]
-        hint = "The tumours that raw RNA is compared with. “batch” means the file's own samples."
-        options["reference"] = kept(_automatic, "Reference", "genes.reference", options=names, help=hint)
+        options["reference"] = choose_reference(card, "genes.reference")
     with st.expander("Gene options"):
         for kind, (slot, label, hint) in _OTHER_KINDS.items():
             if kind in kinds:

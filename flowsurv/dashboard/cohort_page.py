@@ -1,5 +1,6 @@
 """The Cohort page: scored patients by predicted risk, by subgroup, against their outcomes, and one by one."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import streamlit as st
 from flowsurv import library
 from flowsurv.api import Model
 from flowsurv.breakdown import EVERYONE, adjusters, group_table, subgroup_table, subgroups
+from flowsurv.dashboard.case_inputs import choose_reference
 from flowsurv.dashboard.cohort_patients import show_patients
 from flowsurv.dashboard.session import cohort_stamp, cohorts, current_model, kept, workspace
 from flowsurv.dashboard.widgets import cohort_upload, csv, download, lazy_tabs, plain, show_figure, show_part
@@ -68,13 +70,14 @@ def _default_cohort() -> str:
 
 def _score(model: Model, folder: Path) -> pd.DataFrame:
     encoder = model.card.recipe.encoder if model.card.recipe else None
-    if encoder and (folder / "bags").is_dir():
-        with st.sidebar:
+    with st.sidebar:
+        if encoder and (folder / "bags").is_dir():
             named = kept(st.checkbox, f"Encoder: the bags were made with {plain(encoder)}", "cohort.named", False)
-        encoder = encoder if named else None
+            encoder = encoder if named else None
+        reference = choose_reference(model.card, "cohort.reference") if model.card.layout.genes else None
     with st.spinner("Scoring the cohort", show_time=True):
-        key = (model, cohort_stamp(folder), encoder)
-        result = workspace().remembered("cohort scores", key, lambda: evaluate(model.checkpoint, folder, encoder))
+        score = partial(evaluate, model.checkpoint, folder, encoder, reference)
+        result = workspace().remembered("cohort scores", (model, cohort_stamp(folder), encoder, reference), score)
     show_part("notes", result.notes)
     return result.rows
 

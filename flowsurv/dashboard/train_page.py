@@ -1,9 +1,11 @@
 """The Train page: get a cohort, check it, and train on it in the background."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import streamlit as st
 
 from flowsurv import background, library
@@ -83,9 +85,14 @@ def _download() -> None:
 
 
 def _check_up(folder: Path, reading: dict[str, Any]) -> Cohort:
+    def load() -> Cohort:
+        """Only who has a bag is kept, not the bags."""
+        whole = load_cohort(folder, **_arguments(reading))
+        return replace(whole, bags=dict.fromkeys(whole.bags, np.empty(0)))
+
     with st.spinner("Reading the cohort"):
         key = (cohort_stamp(folder), tuple(reading.items()))
-        cohort = workspace().remembered("cohort check-up", key, lambda: load_cohort(folder, **_arguments(reading)))
+        cohort = workspace().remembered("cohort check-up", key, load)
     patients, deaths = cohort.patients, int(cohort.patients["event"].sum())
     figures = [
         ("Patients", len(patients), "simulated" if cohort.facts.simulated else ""),

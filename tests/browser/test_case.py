@@ -152,6 +152,19 @@ def test_an_uploaded_slide_and_gene_row_with_each_switched_off(page, server, dat
     expect(page.locator(".fs-viewer .top img")).to_have_count(5)
 
 
+def test_raw_glioma_rna_asks_for_its_type_and_shows_how_it_was_read(page, server, data):
+    counts = data / "gene-files" / "gbm_TCGA-06-5856.htseq.counts.gz"
+    page.goto(f"{server}/?model=tcga-gbmlgg")
+    upload(page, "genes", counts)
+    expect(page.get_by_role("alert")).to_contain_text("Say which with “Reference”")
+    choose(page, "Reference", "GBM")
+    model = flowsurv.load("tcga-gbmlgg")
+    (case,) = model.read(genes=counts, reference="GBM")
+    assert curve(page, "Genes only") == pytest.approx(model.predict([case])[0].survival)
+    expect(page.locator(".fs-details .fs-facts")).to_contain_text(case.genes.reference)
+    expect(page.locator(".fs-basis")).to_contain_text("Within GBM")
+
+
 def test_a_slide_that_is_being_encoded_gives_a_provisional_result_and_can_be_cancelled(page, server, encoder, tmp_path):
     with Slide(SLIDE) as slide:
         write_pyramid(Image.fromarray(np.tile(np.asarray(slide.overview(1)), (3, 3, 1))), tmp_path / "large.tiff")
