@@ -43,7 +43,9 @@ def weights_host():
 @pytest.fixture(scope="package")
 def server(browser, home, weights_host):
     weights = {"FLOWSURV_HIPT_WEIGHTS": f"http://127.0.0.1:{weights_host.server_port}", "no_proxy": "127.0.0.1"}
-    with dashboard(home, "--slides", home / "slides", "--cohorts", home / "cohorts", **weights) as running:
+    # On one thread, encoding and training last long enough to be cancelled, whatever the machine.
+    slow = {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
+    with dashboard(home, "--slides", home / "slides", "--cohorts", home / "cohorts", **weights, **slow) as running:
         yield running.address
 
 
