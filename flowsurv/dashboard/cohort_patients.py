@@ -26,7 +26,7 @@ def show_patients(
                 "Patient": rows["case_id"],
                 "Risk group": np.array(GROUP_NAMES[groups])[risk_group(rows["percentile"].to_numpy(), groups)],
                 "Percentile": rows["percentile"].round(),
-                "Months": rows["time"].round(1),
+                "Months": [round(time, 1) for time in rows["time"].tolist()],
                 "Outcome": rows["event"].map({1: "Died", 0: "Alive"}),
             }
         )

@@ -116,11 +116,14 @@ def ablations(tables: Comparison, simulated: bool) -> None:
 
 
 def _of_inputs(scores: pd.DataFrame, key: str) -> tuple[pd.DataFrame, str]:
-    """The chosen input set's rows, with those of methods that take none of the model's inputs."""
+    """The chosen input set's rows. Those with clinical facts stand beside the Cox model of these alone, unpaired."""
     sets = [inputs for inputs in input_sets() if inputs in set(scores["inputs"])]
     start = sets.index("slide+genes") if "slide+genes" in sets else 0
     inputs = st.selectbox("Inputs", sets, start, inputs_label, f"{key}-inputs", width=230)
-    return scores[(scores["inputs"] == inputs) | ~scores["inputs"].isin(sets)], inputs
+    rows = scores[(scores["inputs"] == inputs) | ~scores["inputs"].isin(sets)]
+    if "+clinical" in inputs:
+        rows = pd.concat([rows, scores[scores["method"] == "Clinical Cox"].drop(columns=_GAIN)])
+    return rows, inputs
 
 
 def _methods(rows: pd.DataFrame, inputs: str, name: str, simulated: bool) -> None:
