@@ -40,7 +40,7 @@ def seconds(work: Callable[[], object], repeats: int = 5) -> float:
 
 
 def report(work: str, ours: float, baseline: str, theirs: float) -> None:
-    print(f"| {work} | {ours:.3g} s | {baseline} | {theirs:.3g} s | {theirs / ours:.2g}× |", flush=True)
+    print(f"| {work} | {ours:.3g} s | {baseline} | {theirs:.3g} s | {theirs / ours:.1f}× |", flush=True)
 
 
 def embedding(folder: Path) -> None:
@@ -102,6 +102,6 @@ if __name__ == "__main__":
     print("| Work | FlowSurv | Baseline | Its time | Speed-up |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         embedding(Path(scratch))
-    for count in (2_000, 15_000, 200_000):
+    for count in (2_000, 15_000, 100_000, 200_000):
         prediction(count)
     commands()

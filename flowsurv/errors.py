@@ -1,4 +1,7 @@
-"""The one exception that users are meant to see."""
+"""The one exception that users are meant to see, and the gravest warning."""
+
+UNTRUSTWORTHY = "do not rely on this result"
+"""Stands in each warning about an input that is unlike the training data. Pages and reports put those first, in red."""
 
 
 class FlowSurvError(Exception):

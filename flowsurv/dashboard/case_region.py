@@ -11,13 +11,12 @@ import numpy as np
 from flowsurv.dashboard.deepzoom import DeepZoom
 from flowsurv.dashboard.session import workspace
 from flowsurv.errors import FlowSurvError
-from flowsurv.slides.region import _polygons, region_mask
-from flowsurv.tables import read_text
+from flowsurv.slides.region import read_polygons
 
 
 def outlines(region: Path | None, zoom: DeepZoom) -> list[Any]:
     """The region's rings, in the viewer's pixels."""
-    return [(np.array(ring)[:, :2] + zoom.origin).tolist() for rings in _read(region) for ring in rings]
+    return [(np.array(ring) + zoom.origin).tolist() for rings in _read(region) for ring in rings]
 
 
 def add_outline(region: Path | None, zoom: DeepZoom, ring: list[list[int]]) -> None:
@@ -39,6 +38,5 @@ def _read(region: Path | None) -> list[Any]:
     """Nothing for a file that is not a region: reading the slide with it says why."""
     with suppress(FlowSurvError):
         if region:
-            region_mask(region, (1, 1), 1)
-            return list(_polygons(json.loads(read_text(region))))
+            return [[ring.tolist() for ring in rings] for rings in read_polygons(region)]
     return []

@@ -16,7 +16,7 @@ from weakref import WeakValueDictionary
 from flowsurv.dashboard.deepzoom import DeepZoom
 from flowsurv.jobs import Job
 from flowsurv.paths import cache_folder
-from flowsurv.slides.archives import _extract
+from flowsurv.slides.archives import forget_unpacked
 
 Value = TypeVar("Value")
 
@@ -79,7 +79,7 @@ class Workspace:
             while self.slides:
                 self.slides.popitem()[1].close()
             # An unpacked zip is deleted when nothing refers to it, and a refusal's traceback may.
-            _extract.cache_clear()
+            forget_unpacked()
             gc.collect()
         self._memory = {name: kept for name, kept in self._memory.items() if ("cohort" in name) != (slot == "cohort")}
         if slot != "cohort":

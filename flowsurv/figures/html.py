@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from flowsurv.errors import UNTRUSTWORTHY
 from flowsurv.evaluation.kaplan_meier import GROUP_NAMES, risk_group
 from flowsurv.figures import style
 from flowsurv.figures.layers import tint
@@ -38,7 +39,7 @@ _environment = Environment(
 _environment.globals.update(
     style=style, input_sets=input_sets, third=_third, band_words=_band_words, signed_colours=_signed_colours
 )
-_environment.tests["grave"] = lambda line: "cannot be trusted" in line or "do not rely" in line
+_environment.tests["grave"] = lambda line: UNTRUSTWORTHY in line
 _environment.tests["provisional"] = lambda line: line.startswith("Provisional: ")
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 from flowsurv.checkpoint import Checkpoint
-from flowsurv.errors import FlowSurvError
+from flowsurv.errors import UNTRUSTWORTHY, FlowSurvError
 from flowsurv.genes.hgnc import GeneNames
 from flowsurv.genes.profiles import Profiles
 from flowsurv.genes.read import read_reference
@@ -26,7 +26,7 @@ FAR = 1.5
 _FAR_IN_RANKS = 2.25
 _FAR_NOTE = (
     "This RNA profile is far from {} (distance {:.1f}, where 1 is typical). It may be another tissue, platform or "
-    "unit, so do not rely on this result."
+    f"unit, so {UNTRUSTWORTHY}."
 )
 
 

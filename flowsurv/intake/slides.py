@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from flowsurv.checkpoint import Checkpoint
-from flowsurv.errors import FlowSurvError
+from flowsurv.errors import UNTRUSTWORTHY, FlowSurvError
 from flowsurv.progress import Progress, silent
 from flowsurv.slides.bags import Bag, is_bag, read_bag
 from flowsurv.slides.embed import embed_together
@@ -170,7 +170,7 @@ def _assess(model: Checkpoint, bags: list[Bag], warnings: list[str]) -> SlideInp
         if np.mean([float(network.unfamiliar(features)) for network in folds]) > 1:
             unfamiliar.append(index)
     found = [
-        f"{labels[index]} is unlike the slides that this model was trained on, so its result cannot be trusted. "
+        f"{labels[index]} is unlike the slides that this model was trained on, so {UNTRUSTWORTHY}. "
         "Check the stain, the tissue type and the resolution."
         for index in unfamiliar
     ]

@@ -40,6 +40,11 @@ def unpack(path: Path) -> Unpacked:
         return _extract(path.resolve(), status.st_size, status.st_mtime_ns)
 
 
+def forget_unpacked() -> None:
+    """Let go of the archives that were kept for reuse."""
+    _extract.cache_clear()
+
+
 @lru_cache(maxsize=2)
 def _extract(path: Path, size: int, modified: int) -> Unpacked:
     folder = Path(tempfile.mkdtemp(prefix="flowsurv-"))
