@@ -112,6 +112,14 @@ def test_peers_are_paired_only_on_the_same_folds(cohort, out, tmp_path):
         compare(cohort, copy, settings=QUICK, peers=tmp_path / "peers.csv")
 
 
+@pytest.mark.parametrize(("drop", "network"), [("bags", "SNN"), ("genes.csv", "Attention MIL")])
+def test_a_cohort_with_one_modality_gets_the_experiments_that_apply(small_cohort, tmp_path, drop, network):
+    cohort = shutil.copytree(small_cohort, tmp_path / "cohort", ignore=shutil.ignore_patterns(drop))
+    tables = compare(cohort, tmp_path / "out", settings=QUICK, only=["baselines", "fills", "missing"])
+    assert set(tables.scores["method"]) == {"FlowSurv", "Ridge Cox", "Clinical Cox", network}
+    assert tables.scores["c_index"].notna().all() and tables.missing.empty and tables.recovery.empty
+
+
 def test_a_method_paired_with_itself_differs_by_nothing_in_every_resample(out):
     rows = pd.read_csv(out / "runs" / "baselines_flowsurv_0.csv").query("inputs == 'genes'")
     assert not paired_samples(rows, rows.sample(frac=1, random_state=0)).any()

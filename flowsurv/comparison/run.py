@@ -19,6 +19,7 @@ from flowsurv.comparison.linear_baselines import hospitals
 from flowsurv.comparison.statistics import Runs, missing_table, recovery_table, scores_table
 from flowsurv.comparison.tables import Comparison, read_rows, write_rows
 from flowsurv.errors import FlowSurvError
+from flowsurv.identifiers import Roster
 from flowsurv.progress import Progress, silent
 from flowsurv.tables import numbers, plain_name, read_table
 from flowsurv.training.crossval import splits
@@ -116,7 +117,8 @@ def _read_peers(path: Path, patients: pd.DataFrame) -> dict[tuple[str, str], pd.
         raise FlowSurvError(
             f"{path.name} needs the columns model, case_id, fold and risk; it lacks {', '.join(sorted(absent))}."
         )
-    table = table[table["case_id"].isin(patients.index)].set_index("case_id")
+    table["case_id"] = table["case_id"].map(Roster(patients.index).find, na_action="ignore")
+    table = table.dropna(subset="case_id").set_index("case_id")
     rows = numbers(table[["fold", "risk"]], path.name).assign(model=table["model"].astype(str).to_numpy()).dropna()
     if rows.empty or (rows["fold"] != patients["fold"].reindex(rows.index)).any():
         raise FlowSurvError(
