@@ -10,6 +10,7 @@ from itertools import combinations
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
@@ -40,6 +41,12 @@ def planted_auc(model: flowsurv.Model, cohort: Path) -> list[float]:
         planted = [region[y : y + bag.side, x : x + bag.side].mean() >= 0.5 for x, y in bag.coords]
         areas.append(roc_auc_score(planted, model.explain(case).tiles["attention"]))
     return areas
+
+
+def planted_gene_auc(model: flowsurv.Model, cohort: Path) -> float:
+    """How well the spread of a gene's contributions tells the two groups that carry the risk from the others."""
+    spread = pd.DataFrame([model.explain(case).genes for case in model.read(genes=cohort / "genes.csv")]).std()
+    return roc_auc_score(spread.index.str.startswith(("SIMPRO", "SIMIMM")), spread)
 
 
 def recovery_ratios(model: flowsurv.Model, cohort: Path) -> torch.Tensor:
@@ -79,4 +86,5 @@ if __name__ == "__main__":
         flowsurv.get_cohort("simulated", unseen, patients=30, seed=2)
         found = planted_auc(simulated, unseen)
         print(f"Tile AUC: mean {np.mean(found):.3f}, least {min(found):.3f}, on {len(found)} slides")
+        print(f"Gene AUC: {planted_gene_auc(simulated, unseen):.3f}")
         print(f"Error of recovered slide and gene tokens over the mean's: {recovery_ratios(simulated, unseen).mean(0)}")

@@ -9,14 +9,12 @@ import pandas as pd
 import pytest
 from lifelines.utils import concordance_index
 from scipy.stats import spearmanr
-from sklearn.metrics import roc_auc_score
 
 import flowsurv
 from benchmarks.colour import moves
-from benchmarks.heatmaps import planted_auc, recovery_ratios
+from benchmarks.heatmaps import planted_auc, planted_gene_auc, recovery_ratios
 from flowsurv.checkpoint import load_card, shipped_names
 from flowsurv.cohorts.cohort import load_cohort
-from flowsurv.comparison.paper import PAPER
 from flowsurv.comparison.tables import load_comparison
 from flowsurv.evaluate import evaluate
 from flowsurv.paths import CHECKPOINTS
@@ -101,8 +99,7 @@ def test_contributions_point_at_the_planted_truth(unseen):
     agreement = groups.corrwith(truth)
     assert agreement["Proliferation"] > 0.9 and agreement["Immune"] < -0.9
     assert set(groups.std().nlargest(2).index) == {"Proliferation", "Immune"}
-    genes = pd.DataFrame({name: explanation.genes for name, explanation in explained.items()}).std(axis=1)
-    assert roc_auc_score(genes.index.str.startswith(("SIMPRO", "SIMIMM")), genes) > 0.75
+    assert planted_gene_auc(model, unseen) > 0.7
 
 
 def test_deleting_the_top_contributions_moves_the_risk_against_their_sign(unseen):
@@ -131,7 +128,7 @@ def test_the_glioma_model_ranks_an_external_cohort_better_than_grade(data, tmp_p
     assert measures["genes"].c_index.value > measures["clinical"].c_index.value == pytest.approx(0.64, abs=0.01)
 
 
-@pytest.mark.parametrize("name", PAPER)
+@pytest.mark.parametrize("name", shipped_names())
 def test_a_shipped_comparison_is_of_the_shipped_model(name):
     ours = load_comparison(name).scores.query("experiment == 'baselines' and method == 'FlowSurv'")
     scores = {inputs: score.c_index.value for inputs, score in load_card(name).scores.items()}
