@@ -1,5 +1,8 @@
 """Which device and number format to compute with."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 
@@ -16,3 +19,14 @@ def fast_dtype(device: torch.device) -> torch.dtype:
         offered = torch.cpu.get_capabilities()
         native = bool(offered.get("avx512_bf16") or offered.get("amx_bf16"))
     return torch.bfloat16 if native else torch.float32
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For many tiny operations. More threads gain little on them, and on a busy machine wait for one another."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

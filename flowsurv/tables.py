@@ -196,6 +196,8 @@ def _layout(lines: list[str]) -> tuple[str, int, list[str]]:
     # A title or a header may hold another mark, and decimal commas are as regular as the separator between them.
     counts = {mark: regularity(mark) for mark in _SEPARATORS}
     separator = next(mark for mark, count in counts.items() if count >= 0.75 * max(counts.values()))
+    if max(counts.values()) < 2 <= regularity(" ") and is_number(lines[-1].split()[-1]):
+        separator = " "  # R's write.table.
     rows = [_cells(line, separator) for line in lines[:12]]
     widths = Counter(len(row) for row in reversed(rows) if len(row) > 1)
     width = widths.most_common(1)[0][0] if widths else 0

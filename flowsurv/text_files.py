@@ -53,7 +53,7 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except UnicodeDecodeError as error:
-        raise FlowSurvError(f"{path.name} is not UTF-8 text. Save it as 'CSV UTF-8' and try again.") from error
+        raise FlowSurvError(f"{path.name} is not UTF-8 text. If it is a table, save it as 'CSV UTF-8'.") from error
     except PermissionError:
         raise
     except (OSError, ValueError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:

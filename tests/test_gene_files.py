@@ -179,6 +179,26 @@ def test_copies_become_calls_around_the_genomes_ploidy(ucec, tmp_path):
     assert values.to_dict() == {"MYC_cnv": 2, "PVT1_cnv": 1, "MECOM_cnv": 0, "MYNN_cnv": -1, "EGFEM1P_cnv": -2}
 
 
+def test_counts_are_not_taken_for_copies_nor_a_bare_gene_column_for_mutations(tmp_path):
+    lung = flowsurv.load("tcga-luad")
+    symbols = sorted({name.rpartition("_")[0] for name in lung.card.layout.genes})
+    pd.Series(np.arange(len(symbols)), symbols, name="P1").to_csv(tmp_path / "counts.csv", index_label="gene")
+    with pytest.raises(FlowSurvError, match="cannot be copy number"):
+        lung.read(copy_number=tmp_path / "counts.csv")
+    (tmp_path / "list.txt").write_text("\n".join(symbols[:300]))
+    with pytest.raises(FlowSurvError, match="300 genes but no values"):
+        lung.read(genes=tmp_path / "list.txt")
+    assert "mutated genes" in " ".join(lung.read(mutations=tmp_path / "list.txt")[0].genes.warnings)
+
+
+@pytest.mark.parametrize("transpose", [False, True])
+def test_a_table_from_rs_write_table(small_model, small_cohort, tmp_path, transpose):
+    model, table = flowsurv.load(small_model), pd.read_csv(small_cohort / "genes.csv", index_col=0)
+    (table.T if transpose else table).to_csv(tmp_path / "r.txt", sep=" ", quoting=2, index_label=False)
+    clean, spaced = (model.read(genes=path) for path in (small_cohort / "genes.csv", tmp_path / "r.txt"))
+    assert {c.case_id: c.genes.values.tolist() for c in spaced} == {c.case_id: c.genes.values.tolist() for c in clean}
+
+
 def test_files_that_do_not_fit_are_refused(ucec, tmp_path):
     (tmp_path / "data_log2_cna.txt").write_text("gene\ts1\nMYC\t0.41\nPVT1\t-0.2\n")
     (tmp_path / "rna.csv").write_text("gene,s1\nMYC,41.5\nPVT1,2.5\n")

@@ -84,6 +84,15 @@ def test_a_slide_cut_into_two_bags_gives_the_same_risk(model, stranger, tmp_path
     assert split.risk == pytest.approx(model.predict(model.read(stranger[0]))[0].risk, abs=1e-4)
 
 
+def test_absent_facts_and_an_age_unlike_the_cohorts_are_pointed_out():
+    lung = flowsurv.load("tcga-luad")
+    whole, partial, child = (
+        lung.predict(lung.read(clinical=facts))[0].warnings
+        for facts in ({"age": 60, "sex": "f", "stage": "II"}, {"sex": "m"}, {"age": 6, "sex": "f", "stage": "II"})
+    )
+    assert not whole and "age, stage" in partial[0] and "do not rely" in child[0]
+
+
 def test_inputs_of_two_patients_are_not_mixed(model, small_cohort, stranger):
     with pytest.raises(FlowSurvError, match="different patients"):
         model.read(small_cohort / "bags" / "P031.h5", small_cohort / "genes.csv", case_id="P032")

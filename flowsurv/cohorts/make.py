@@ -98,6 +98,9 @@ def _named_by(sheet: Path, parts: list[Profiles]) -> list[Profiles]:
 def _take_bags(source: Path, target: Path, roster: Roster, encoder: str | None, notes: list[str]) -> None:
     taken = [path for path in bag_files(source) if owner_of(path.stem, f"The bag {path.name}", roster, notes)]
     if not taken:
-        raise FlowSurvError(f"{source} holds no .h5 or .pt file that is named after a patient with an outcome.")
+        raise FlowSurvError(
+            f"{source} holds no .h5 or .pt file that is named after a patient with an outcome. "
+            "`flowsurv embed` makes them from slides."
+        )
     for path in taken:
         write_bag(read_bag(path, encoder), target / f"{path.stem}.h5")

@@ -72,7 +72,7 @@ class Outcomes:
                 )
             said = {key: self.per_patient(self._months(key, unit), self.headers[key]) for key, unit in units.items()}
             first = next(iter(units))
-            return self._agreed(said, "time", 1.5), f"{self.headers[first]} ({units[first]})"
+            return self._agreed(said, "time", 1.5), f"{self.headers[first]}, in {units[first]}"
         if self.roles["last"]:
             death, last = (self._latest(self.roles[role], stated) for role in ("death", "last"))
             ends = [self.headers[key] for key in self.roles["death"] + self.roles["last"]]

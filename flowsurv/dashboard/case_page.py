@@ -36,26 +36,33 @@ def show() -> None:
     if not given:
         _welcome(model)
         return
-    status, case, reading = st.container(), None, None
-    try:
-        with status:
-            if notice := weights_notice(model, given):
-                _ask_for_weights(notice)
-            elif given.slides:
-                _show_reading(reading := read_slide(model, given))
-            genes = read_sample(model, given, gene_options) if given.genes else None
+    status, case = st.container(), None
+    with status:
+        reading = _slide_reading(model, given)
+    with status, refusals():
+        genes = read_sample(model, given, gene_options) if given.genes else None
         slide = reading.slide if reading else None
         if slide or genes or given.facts:
             key = (model, slide, genes, tuple(given.facts.items()), given.patient)
             make = partial(make_case, model.checkpoint, slide, genes, given.facts, given.patient)
             case = workspace().remembered("case", key, make)
-    except FlowSurvError as error:
-        with status:
-            show_refusal(error)
-            if any(job.error is error for job in workspace().readings.values()):
-                st.button("Try again", on_click=workspace().forget_unfinished)
     with st.container(key="case"):
         _show_case(model, given, case, bool(reading and reading.running))
+
+
+def _slide_reading(model: Model, given: Given) -> Reading | None:
+    """A slide that cannot be used is refused, and the other inputs still give a prediction."""
+    try:
+        if notice := weights_notice(model, given):
+            _ask_for_weights(notice)
+        elif given.slides:
+            _show_reading(reading := read_slide(model, given))
+            return reading
+    except FlowSurvError as error:
+        show_refusal(error)
+        if any(job.error is error for job in workspace().readings.values()):
+            st.button("Try again", on_click=workspace().forget_unfinished)
+    return None
 
 
 def _welcome(model: Model) -> None:

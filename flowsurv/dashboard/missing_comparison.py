@@ -132,9 +132,9 @@ def _methods(rows: pd.DataFrame, inputs: str, name: str, simulated: bool) -> Non
     with left:
         figure = forest(list(rows["method"]), rows[_SCORE].to_numpy(), colours, "Held-out C-index", 0.5, simulated)
         show_figure(figure, name, rows, simulated)
-    if len(paired := rows.dropna(subset="difference")):
+    if rows["difference"].notna().any():
         with right:
-            values, title = paired[_GAIN].to_numpy(), "FlowSurv minus the method, same patients"
-            figure = forest(list(paired["method"]), values, [GREY] * len(paired), title, 0, simulated)
-            show_figure(figure, f"{name}-paired", paired, simulated)
+            values, title = rows[_GAIN].to_numpy(), "FlowSurv minus the method, same patients"
+            figure = forest(list(rows["method"]), values, [GREY] * len(rows), title, 0, simulated)
+            show_figure(figure, f"{name}-paired", rows, simulated)
     st.caption("Lines are 95% intervals. A difference whose line crosses zero is within noise.")

@@ -32,7 +32,9 @@ def forest(
     rows = {"tickvals": list(range(count)), "range": [count - 0.5, -1.2 if simulated else -0.6], "showgrid": False}
     names = [html.escape(label, quote=False) for label in labels]
     figure = axes(x, rows | {"ticktext": names}, simulated, 90 + 33 * count)
-    words = [interval(value, lower, upper, 2 if ratio else 3) for value, lower, upper in values]
+    digits = 2 if ratio else 3
+    # A row with no difference is the one that the others are paired with.
+    words = [interval(value, low, up, digits) if null or np.isfinite(value) else "" for value, low, up in values]
     right = {"ticktext": words, "overlaying": "y", "side": "right", "automargin": True, "zeroline": False}
     figure.update_layout(yaxis2=rows | right, dragmode=False)
     line(figure, [null, null], [-0.5, count], "", color=GREY, width=1, dash="dash")

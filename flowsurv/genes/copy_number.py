@@ -7,6 +7,7 @@ import numpy as np
 from flowsurv.errors import FlowSurvError
 from flowsurv.tables import Table, plain_name
 
+_MOST_COPIES_ON_AVERAGE = 12
 _IN_A_NAME = re.compile(r"(^|_)(s?cna|cnv|copy_?number|gistic2?|by_genes)(_|$)")
 
 
@@ -26,6 +27,11 @@ def are_copies(values: np.ndarray, table: Table) -> bool:
         )
     if not len(known) or known.min() < 0:
         return False
+    if len(known) > 20 and known.mean() > _MOST_COPIES_ON_AVERAGE:
+        raise FlowSurvError(
+            f"{table.path.name} cannot be copy number: its genes would have {known.mean():.0f} copies on average. "
+            "If it holds RNA, give it as the gene profile (--genes)."
+        )
     # A few calls may well be mostly 2, but a genome's cannot.
     mostly_two = np.median(known) == 2 and (len(known) > 20 or "copy_number" in map(plain_name, table.header[:12]))
     return bool(known.max() > 2 or mostly_two)

@@ -23,6 +23,8 @@ _LIST_HEADER = re.compile(r"(mutated_|hugo_|gene_)?(genes?|symbols?|mutations?|n
 # PORPOISE's tables have a column for a mutation in any gene of this family.
 _FAMILIES = {"KRAS": "RAS", "NRAS": "RAS", "HRAS": "RAS"}
 _MOST_LISTED = 15_000
+_MOST_UNANNOUNCED = 100
+"""A longer list is more likely a table that lost its values."""
 _NOTE = "Genes that {} does not list count as not mutated. For a targeted panel, give a table of 0 and 1 instead."
 
 
@@ -59,8 +61,8 @@ def read_maf(table: Table, find: Finder) -> Profiles:
     return _profiles(table.path, owners, symbols)
 
 
-def read_gene_list(path: Path, find: Finder) -> Profiles:
-    """One sample's mutated genes: one a line, or separated by commas."""
+def read_gene_list(path: Path, find: Finder, stated: bool) -> Profiles:
+    """One sample's mutated genes: one a line, or separated by commas. `stated`: the user said that this is one."""
     lines = [line for line in read_text(path).splitlines() if not line.lstrip('"').startswith("#")]
     names = [name for line in lines for cell in re.split(r"[,;\t]", line) if (name := cell.strip('" '))]
     names = [name for name in names if not _LIST_HEADER.fullmatch(plain_name(name))]
@@ -73,8 +75,13 @@ def read_gene_list(path: Path, find: Finder) -> Profiles:
             f"{path.name} is neither a table nor a list of mutated genes. A table needs a header and at least one "
             "row, with columns separated by commas, semicolons or tabs; a list, one gene symbol a line."
         )
+    if len(names) > _MOST_UNANNOUNCED and not stated:
+        raise FlowSurvError(
+            f"{path.name} lists {len(names)} genes but no values. If all of them are mutated, give it with --mutations."
+        )
     symbols = pd.Series([match[0] if (match := _find(name, find)) else None for name in names], dtype=object)
     profiles = _profiles(path, pd.Series(name_after(path), symbols.index), symbols)
+    profiles.notes.append(f"{path.name} was read as a list of {len(names) - len(strange)} mutated genes.")
     if strange:
         profiles.notes.append(f"In {path.name}, these are not gene symbols and are left out: {some(strange)}.")
     return profiles

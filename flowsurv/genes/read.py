@@ -59,7 +59,7 @@ def read_profiles(
     """What a file has of the genes that `find` accepts. `kind` is that of bare gene names, if it is known."""
     table = Table(path)
     if len(table.header) < 2 or (table.is_one_row and not any(map(is_number, table.header))):
-        return [read_gene_list(path, find)]
+        return [read_gene_list(path, find, kind == MUT)]
     if is_maf(table):
         return [read_maf(table, find)]
     matrix = read_matrix(table, find, is_sample)

@@ -8,13 +8,15 @@ import torch
 
 from flowsurv.checkpoint import Checkpoint
 from flowsurv.cohorts.clinical import parse_fact
-from flowsurv.errors import FlowSurvError
+from flowsurv.errors import UNTRUSTWORTHY, FlowSurvError
 from flowsurv.identifiers import Roster, barcode, sample_type
 from flowsurv.input_sets import MODALITIES, members_of, set_name
 from flowsurv.intake.genes import GeneInput
 from flowsurv.intake.slides import SlideInput
 from flowsurv.model.batches import Inputs
 from flowsurv.model.layout import Layout
+
+_YEARS_BEYOND = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,7 @@ class Case:
     fold: int | None = None
     """For one of the model's own patients, the fold whose model never saw them."""
     notes: list[str] = field(default_factory=list)
+    clinical_warnings: list[str] = field(default_factory=list)
 
     @property
     def inputs(self) -> str:
@@ -37,6 +40,7 @@ class Case:
         return [
             *self.notes,
             *(line for name in members_of(inputs) if (part := parts.get(name)) for line in part.warnings),
+            *(self.clinical_warnings if "clinical" in inputs else []),
         ]
 
 
@@ -69,7 +73,23 @@ def make_case(
             f"{patients[0]} is in the training cohort, so only the model that never saw them (fold {fold}) is used."
         )
     name = case_id or (genes.sample if genes else next(iter([*patients, *names]), "case"))
-    return Case(name, slide, genes, facts, fold, notes)
+    return Case(name, slide, genes, facts, fold, notes, _clinical_warnings(model, facts))
+
+
+def _clinical_warnings(model: Checkpoint, facts: Mapping[str, float]) -> list[str]:
+    lines = []
+    if facts and (unknown := [name for name in model.card.layout.clinical if name not in facts]):
+        lines.append(
+            f"Not given, and taken as average: {', '.join(unknown)}. The held-out accuracy is with all clinical facts."
+        )
+    if "age" in facts:
+        youngest, oldest = model.heldout["age"].agg(["min", "max"])
+        if not youngest - _YEARS_BEYOND <= facts["age"] <= oldest + _YEARS_BEYOND:
+            lines.append(
+                f"The age {facts['age']:g} is far from the training patients' {youngest:.0f} to {oldest:.0f}, "
+                f"so {UNTRUSTWORTHY}."
+            )
+    return lines
 
 
 def pick_sample(samples: Sequence[GeneInput], names: Sequence[str]) -> GeneInput | None:

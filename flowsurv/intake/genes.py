@@ -98,7 +98,10 @@ def read_genes(
         if is_normal(names[row]):
             lines.insert(0, "This sample's barcode marks normal tissue, but the model knows only tumours.")
         if coverage.found < coverage.total:
-            lines.append(f"{coverage} of the model's gene features were found; the rest count as unknown.")
+            lines.append(
+                f"{coverage} of the model's gene features were found; the rest count as unknown. "
+                "Its held-out accuracy is for whole profiles."
+            )
         read_as, against = (scales[row].unit, scales[row].reference) if row in scales else (None, None)
         samples.append(GeneInput(names[row], values[row], lines, read_as, against, coverage))
     return samples

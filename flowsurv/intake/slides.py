@@ -80,7 +80,7 @@ def read_slides(
         if model.card.cohort.tumour_tiles_only and region is None and not all(bag.tile_names for bag in bags):
             warnings.append(
                 "This model saw only tumour tiles, and all of this slide's tissue was used. "
-                "Outline the tumour (QuPath, GeoJSON) and give it as the region."
+                "Outline the tumour: with Draw region in the dashboard, or as QuPath's GeoJSON with --region."
             )
 
         def joined(encoded: list[Bag]) -> SlideInput:

@@ -130,7 +130,7 @@ class Slide:
         elif unsupported and not isinstance(error, openslide.OpenSlideUnsupportedFormatError):
             cause = f"OpenSlide does not support its {what}"
         else:
-            cause = "it is damaged, incomplete or in an unknown format"
+            cause = "it is another kind of file, damaged or incomplete"
         return FlowSurvError(
             f"{self.path.name} cannot be read as a slide: {cause}. Copy it again, or export it as SVS or OME-TIFF."
         )

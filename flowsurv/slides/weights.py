@@ -99,8 +99,8 @@ def _download(file: Published, progress: Progress) -> Path:
 def _unavailable(cause: str) -> WeightsUnavailableError:
     return WeightsUnavailableError(
         f"The hipt encoder's weights are not at hand: {cause}. Download "
-        f"{' and '.join(file.name for file in HIPT_FILES)} ({_gigabytes()}, non-commercial academic use) from "
-        f"{_HOST}/{_FOLDER}/ into a folder, and set {SOURCE_VARIABLE} to it. "
+        f"{' and '.join(f'{_HOST}/{_FOLDER}/{file.name}' for file in HIPT_FILES)} "
+        f"({_gigabytes()}, non-commercial academic use) into a folder, and set {SOURCE_VARIABLE} to it. "
         "The model tcga-coadread takes slides without them, and every model takes genes alone."
     )
 

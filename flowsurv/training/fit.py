@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from flowsurv.cohorts.folds import deal_folds
-from flowsurv.hardware import best_device
+from flowsurv.hardware import best_device, one_thread
 from flowsurv.model.batches import Summarised
 from flowsurv.model.fold import Encoded, FoldModel
 from flowsurv.model.hazards import possible_classes
@@ -34,6 +34,7 @@ class Fit:
     left_out_by: Tensor
 
 
+@one_thread()
 def fit_fold(
     train: Dataset, settings: Settings, seed: int, task: str = "Training", progress: Progress = silent
 ) -> FoldModel:
@@ -45,6 +46,7 @@ def fit_fold(
     return fit.model
 
 
+@one_thread()
 def fit_risks(train: Dataset, settings: Settings, seed: int, report: Callable[[int], None] = lambda step: None) -> Fit:
     """All of a model but the width of its bands."""
     device, sizes = best_device(), settings.sizes

@@ -208,8 +208,12 @@ def test_a_bad_file_gets_one_message_and_can_be_removed(page, server, tmp_path):
     page.goto(server)
     upload(page, "slide", tmp_path / "broken.svs")
     expect(page.get_by_role("alert")).to_have_text([re.compile(r"broken\.svs cannot be read as a slide")])
+    upload(page, "genes", BAG.with_suffix(".csv"))
+    curve(page, "Genes only")
     page.get_by_role("button", name="Remove slide").click()
-    expect(page.get_by_role("heading", name="Simulated example")).to_be_visible()
+    expect(page.get_by_text("cannot be read as a slide")).to_have_count(0)
+    page.get_by_role("button", name="Clear case").click()
+    curve(page, "Slide + genes")
 
 
 def test_two_users_at_once_see_only_their_own_and_clearing_deletes_the_files(new_user, server, home, tmp_path):
