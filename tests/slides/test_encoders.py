@@ -111,7 +111,7 @@ def test_other_weights_in_a_folder_are_used_only_on_purpose(stand_ins, monkeypat
 
 def test_without_the_weights_the_user_is_told_what_to_do(monkeypatch, tmp_path):
     monkeypatch.setenv(weights.SOURCE_VARIABLE, str(tmp_path))
-    with pytest.raises(WeightsUnavailableError, match=r"vit256_small_dino.pth and vit4k.*1\.1 GB.*tcga-coadread"):
+    with pytest.raises(WeightsUnavailableError, match=r"dino.pth and https.*vit4k.*1\.1 GB.*tcga-coadread"):
         load_encoder("hipt")
 
 

@@ -72,5 +72,5 @@ def test_few_of_a_cohorts_held_out_patients_are_flagged(tcga):
 
 def test_a_tcga_model_without_its_encoder_names_one_that_works(data, monkeypatch, tmp_path):
     monkeypatch.setenv(SOURCE_VARIABLE, str(tmp_path))
-    with pytest.raises(FlowSurvError, match=r"Download vit256.*tcga-coadread"):
+    with pytest.raises(FlowSurvError, match=r"Download https.*vit256.*tcga-coadread"):
         flowsurv.load("tcga-luad").read(data / "slides" / "CMU-1-Small-Region.svs")
