@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from flowsurv.checkpoint import Checkpoint
-from flowsurv.evaluation.concordance import Estimate, c_index
+from flowsurv.evaluation.concordance import c_index, cells
 from flowsurv.evaluation.kaplan_meier import GROUP_NAMES, kaplan_meier, risk_group
 from flowsurv.evaluation.regression import hazard_ratios
 from flowsurv.evaluation.summary import CURVE_MONTHS
@@ -48,7 +48,7 @@ def group_table(rows: pd.DataFrame, groups: int) -> pd.DataFrame:
     for number, part in rows.groupby(group):
         median = kaplan_meier(part["time"].to_numpy(), part["event"].to_numpy()).median
         row = {"group": GROUP_NAMES[groups][number], **_counts(part), "median_months": median}
-        table.append(row | _cells("hazard_ratio", plain.get(number)) | _cells("adjusted", adjusted.get(number)))
+        table.append(row | cells(plain.get(number), "hazard_ratio") | cells(adjusted.get(number), "adjusted"))
     return pd.DataFrame(table)
 
 
@@ -59,7 +59,7 @@ def subgroup_table(rows: pd.DataFrame) -> pd.DataFrame:
         if len(part := rows[chosen]):
             ratio = hazard_ratios(part, risk_group(part["percentile"].to_numpy(), 2)).get(1)
             table.append(
-                {"subgroup": name} | _counts(part) | _cells("hazard_ratio", ratio) | _cells("c_index", c_index(part))
+                {"subgroup": name} | _counts(part) | cells(ratio, "hazard_ratio") | cells(c_index(part), "c_index")
             )
     return pd.DataFrame(table)
 
@@ -106,8 +106,3 @@ def _through(months: np.ndarray, curve: np.ndarray, known: pd.Series) -> np.ndar
 
 def _counts(rows: pd.DataFrame) -> dict[str, int]:
     return {"patients": len(rows), "deaths": int(rows["event"].sum())}
-
-
-def _cells(name: str, estimate: Estimate | None) -> dict[str, float]:
-    values = estimate.model_dump().values() if estimate else [np.nan] * 3
-    return dict(zip((name, f"{name}_lower", f"{name}_upper"), values, strict=True))

@@ -5,13 +5,10 @@ import re
 from pathlib import Path
 
 from flowsurv.checkpoint import CARD, shipped_names
-from flowsurv.cohorts.cohort import FORMAT_VERSION
-from flowsurv.cohorts.facts import CohortFacts
 from flowsurv.errors import FlowSurvError
 from flowsurv.paths import CHECKPOINTS, COHORTS_VARIABLE, SLIDES_VARIABLE, data_folder
 from flowsurv.slides.bags import BAG_SUFFIXES
 from flowsurv.slides.sources import find_slides
-from flowsurv.versioned import read_versioned
 
 
 def models_folder(owner: str | None = None) -> Path:
@@ -55,13 +52,6 @@ def cohorts() -> dict[str, Path]:
     if named := os.environ.get(COHORTS_VARIABLE):
         found += [Path(named)] if any(Path(named).glob("patients.*")) else _holding(Path(named), "patients.*")
     return {path.name: path for path in found}
-
-
-def facts_of(cohort: Path) -> CohortFacts:
-    """What a cohort is, without reading its patients."""
-    if (cohort / "cohort.json").exists():
-        return read_versioned(cohort / "cohort.json", CohortFacts, FORMAT_VERSION)
-    return CohortFacts(title=cohort.resolve().name)
 
 
 def slides() -> dict[str, Path]:

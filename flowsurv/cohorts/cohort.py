@@ -78,6 +78,13 @@ def cohort_table(folder: Path, stem: str) -> Path | None:
     return found[0] if found else None
 
 
+def facts_of(folder: Path) -> CohortFacts:
+    """What a cohort is, without reading its patients."""
+    if (folder / "cohort.json").exists():
+        return read_versioned(folder / "cohort.json", CohortFacts, FORMAT_VERSION)
+    return CohortFacts(title=folder.resolve().name)
+
+
 def bag_files(folder: Path) -> list[Path]:
     return sorted(path for path in folder.glob("[!.]*") if is_bag(path))
 
@@ -93,9 +100,7 @@ def load_cohort(
     """`encoder` names what made the bags, `columns` a role's column, and `unit` the RNA's, if the files do not say."""
     if not (table := cohort_table(folder, "patients")):
         raise FlowSurvError(f"{folder} is not a cohort folder: it has no patients.csv.")
-    facts = CohortFacts(title=folder.resolve().name)
-    if (folder / "cohort.json").exists():
-        facts = read_versioned(folder / "cohort.json", CohortFacts, FORMAT_VERSION)
+    facts = facts_of(folder)
     patients, notes = read_patients(table, columns, time_unit)
     roster = Roster(patients.index)
     genes, groups = _genes(folder, roster, notes)

@@ -7,24 +7,19 @@ import pandas as pd
 
 from flowsurv.comparison.experiments import OURS, RATES, chosen_share
 from flowsurv.comparison.fills import FLOW
-from flowsurv.evaluation.concordance import Estimate, fold_mean_samples, resample
+from flowsurv.evaluation.concordance import Estimate, cells, fold_mean_samples, resample
 from flowsurv.evaluation.summary import brier_by_patient
 
 Runs = Mapping[tuple[str, str], pd.DataFrame]
 """Held-out rows by (experiment, method)."""
 
 
-def _cells(samples: np.ndarray, names: tuple[str, str, str]) -> dict[str, float]:
-    estimate = Estimate.of(samples)
-    return dict(zip(names, estimate.model_dump().values() if estimate else [np.nan] * 3, strict=True))
-
-
 def _interval(samples: np.ndarray, name: str) -> dict[str, float]:
-    return _cells(samples, (name, "lower", "upper"))
+    return cells(Estimate.of(samples), name, prefix="")
 
 
 def _difference(samples: np.ndarray) -> dict[str, float]:
-    return _cells(samples, ("difference", "difference_lower", "difference_upper"))
+    return cells(Estimate.of(samples), "difference")
 
 
 def paired_samples(ours: pd.DataFrame, theirs: pd.DataFrame, seed: int = 0) -> np.ndarray:

@@ -11,7 +11,7 @@ from streamlit.delta_generator import DeltaGenerator
 from flowsurv import library
 from flowsurv.api import Model
 from flowsurv.card import Card
-from flowsurv.cohorts.cohort import cohort_table
+from flowsurv.cohorts.cohort import cohort_table, facts_of
 from flowsurv.cohorts.samples import owner_of
 from flowsurv.dashboard.session import cohort_of, cohorts, kept, patients_of, workspace
 from flowsurv.dashboard.widgets import RNA_UNITS, plain, upload_box
@@ -110,7 +110,7 @@ def _cohort_patient(model: Model) -> Given:
             st.caption("The model was trained on another cohort. Check that it is of the same cancer.")
     if patient is None:
         return Given()
-    facts = library.facts_of(folder)
+    facts = facts_of(folder)
     if facts.simulated != card.cohort.simulated:
         raise FlowSurvError("Simulated patients and real ones need different models. Change the model, or the cohort.")
     roster = Roster(patients)

@@ -16,7 +16,7 @@ from flowsurv.intake.genes import GeneInput, read_genes
 from flowsurv.intake.slides import SlideInput, read_slides
 from flowsurv.jobs import Job
 from flowsurv.slides.bags import is_bag, write_bag
-from flowsurv.slides.sources import slide_name
+from flowsurv.slides.sources import bag_stems, slide_name
 from flowsurv.slides.weights import download_notice
 
 _QUICK_SECONDS = 0.7
@@ -73,7 +73,7 @@ def read_slide(model: Model, given: Given) -> Reading:
 
 def _unencoded(paths: list[Path]) -> bool:
     bags = {path.stem for path in paths if is_bag(path)}
-    return any(not {slide_name(path), slide_name(path).removesuffix(".ome")} & bags for path in paths)
+    return any(not bag_stems(path) & bags for path in paths)
 
 
 def read_sample(model: Model, given: Given, place: DeltaGenerator) -> GeneInput | None:

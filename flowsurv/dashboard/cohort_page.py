@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
-from flowsurv import library
 from flowsurv.api import Model
 from flowsurv.breakdown import EVERYONE, adjusters, group_table, subgroup_table, subgroups
+from flowsurv.cohorts.cohort import facts_of
 from flowsurv.dashboard.case_inputs import choose_reference
 from flowsurv.dashboard.cohort_patients import show_patients
 from flowsurv.dashboard.session import cohort_stamp, cohorts, current_model, kept, workspace
@@ -33,7 +33,7 @@ def show() -> None:
         name = kept(st.selectbox, "Patients", "cohort.scored", _default_cohort(), options=[_HELD_OUT, *cohorts()])
         cohort_upload()
     facts, folder = model.card.cohort, cohorts().get(name)
-    simulated = facts.simulated or bool(folder and library.facts_of(folder).simulated)
+    simulated = facts.simulated or bool(folder and facts_of(folder).simulated)
     st.header(plain(facts.title if folder is None else f"{name}, scored by {facts.title}"), anchor=False)
     scored = model.heldout if folder is None else _score(model, folder)
 

@@ -12,7 +12,7 @@ from flowsurv import library
 from flowsurv.api import Model, load
 from flowsurv.card import Card
 from flowsurv.checkpoint import CARD, load_card
-from flowsurv.cohorts.cohort import cohort_table
+from flowsurv.cohorts.cohort import cohort_table, facts_of
 from flowsurv.cohorts.patients import read_patients
 from flowsurv.dashboard.guard import COOKIE
 from flowsurv.dashboard.workspace import UPLOADED, WORKSPACES, Workspace
@@ -120,7 +120,7 @@ def cohort_of(model: Model) -> str | None:
     """The cohort at hand that this model was trained on."""
     for name, folder in cohorts().items():
         with suppress(FlowSurvError):
-            same = library.facts_of(folder).title == model.card.cohort.title
+            same = facts_of(folder).title == model.card.cohort.title
             if same and model.checkpoint.patients.index.isin(patients_of(folder).index).all():
                 return name
     return None

@@ -26,6 +26,13 @@ class Estimate(BaseModel):
         return f"{self.value:.3f} ({self.lower:.3f} to {self.upper:.3f})"
 
 
+def cells(estimate: Estimate | None, name: str, prefix: str | None = None) -> dict[str, float]:
+    """As table cells, NaN if not estimable. The limits are `lower` and `upper` after `prefix`, by default `name_`."""
+    prefix = f"{name}_" if prefix is None else prefix
+    values = estimate.model_dump().values() if estimate else [np.nan] * 3
+    return dict(zip((name, f"{prefix}lower", f"{prefix}upper"), values, strict=True))
+
+
 def concordance(
     time: np.ndarray, event: np.ndarray, risk: np.ndarray, counts: np.ndarray, weight: np.ndarray | None = None
 ) -> np.ndarray:

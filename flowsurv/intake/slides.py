@@ -17,7 +17,7 @@ from flowsurv.slides.embed import embed_together
 from flowsurv.slides.placement import grid_step, in_pixels, on_slide
 from flowsurv.slides.recipe import NOMINAL, Recipe
 from flowsurv.slides.region import tiles_inside
-from flowsurv.slides.sources import slide_name
+from flowsurv.slides.sources import bag_stems, slide_name
 from flowsurv.slides.tiles import open_tiles
 
 MIN_AREA_MM2 = 0.15
@@ -99,13 +99,9 @@ def read_slides(
 def _pair(paths: Sequence[Path]) -> list[tuple[Path, Path | None]]:
     """Each bag with the slide of its name, if that was given, and each other slide alone."""
     paths = list({path.resolve(): path for path in paths}.values())
-    slides = {name: path for path in paths if not is_bag(path) for name in _spellings(path)}
+    slides = {name: path for path in paths if not is_bag(path) for name in bag_stems(path)}
     pictures = {path: slides.get(path.stem) for path in paths if is_bag(path)}
     return [(path, pictures.get(path)) for path in paths if path not in pictures.values()]
-
-
-def _spellings(slide: Path) -> set[str]:
-    return {slide_name(slide), slide_name(slide).removesuffix(".ome")}
 
 
 def _for_raw(recipe: Recipe) -> Recipe:

@@ -21,6 +21,11 @@ def slide_name(path: Path) -> str:
     return path.resolve().name if path.is_dir() else path.stem
 
 
+def bag_stems(slide: Path) -> set[str]:
+    """The names under which a bag counts as this slide's."""
+    return {slide_name(slide), slide_name(slide).removesuffix(".ome")}
+
+
 def find_slides(path: Path) -> list[Path]:
     """The slides at or below a path. A DICOM folder, a folder of tiles and a zip each count as one."""
     if not path.is_dir():
