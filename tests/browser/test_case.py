@@ -239,3 +239,19 @@ def test_two_users_at_once_see_only_their_own_and_clearing_deletes_the_files(new
     expect(first.get_by_role("heading", name="Simulated example")).to_be_visible()
     assert not list(home.rglob("private.*"))
     assert first.request.get(next(url for url in tiles if "/slides/" in url)).status == 404
+
+
+def test_a_failure_that_comes_before_the_viewers_script_is_shown_and_the_slide_follows(page, server):
+    held = []
+    page.route("**/openseadragon.min.js", lambda route: held.append(route))
+    page.route("**/api/resources/*", lambda route: route.abort())
+    page.goto(server)
+    expect(page.get_by_text("FlowSurv does not answer")).to_be_visible()
+    held.pop().continue_()
+    expect(page.locator(".fs-viewer[data-loaded]")).to_be_visible()
+
+
+def test_a_script_that_does_not_arrive_is_reported(page, server):
+    page.route("**/openseadragon.min.js", lambda route: route.abort())
+    page.goto(server)
+    expect(page.get_by_text("FlowSurv does not answer")).to_be_visible()

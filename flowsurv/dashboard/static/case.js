@@ -3,10 +3,15 @@
 
 import { Viewer } from "./viewer.js";
 
-const script = (src) =>
-  new Promise((onload, onerror) => {
+// Fails with a TypeError, as `fetch` does when there is no answer. `show` reports it.
+function script(src) {
+  const loaded = new Promise((onload, reject) => {
+    const onerror = () => reject(new TypeError(`${src} did not load`));
     document.head.append(Object.assign(document.createElement("script"), { src, onload, onerror }));
   });
+  loaded.catch(() => {});
+  return loaded;
+}
 const plotly = script("/api/plotly/plotly.min.js");
 const seadragon = script("/api/static/vendor/openseadragon-6.1.1/openseadragon.min.js");
 const boards = new WeakMap();
@@ -86,22 +91,23 @@ class Board {
     const [turn, view] = [++this.turn, this.data.views[this.inputs] ?? {}];
     const [result, explanation] = [this.fetch(view.result), this.fetch(view.explanation)];
     const inTurn = (draw) => ([fetched]) => turn === this.turn && draw.call(this, fetched);
+    const showBareSlide = () => Promise.all([{}, seadragon]).then(inTurn(this.showExplanation), () => {});
     this.root.classList.toggle("waiting", !this.data.provisional);
     this.find(".left").hidden = !this.data.hasSlide;
     // Another slide is shown at once: its layers may take seconds.
-    if (this.data.slide?.url !== this.viewer?.slide) seadragon.then(() => inTurn(this.showExplanation)([{}]));
-    try {
-      await Promise.all([
-        Promise.all([result, plotly]).then(inTurn(this.showResult)),
-        Promise.all([explanation, seadragon]).then(inTurn(this.showExplanation)),
-      ]);
-    } catch (error) {
-      if (turn !== this.turn) return;
+    if (this.data.slide?.url !== this.viewer?.slide) showBareSlide();
+    const drawn = await Promise.allSettled([
+      Promise.all([result, plotly]).then(inTurn(this.showResult)),
+      Promise.all([explanation, seadragon]).then(inTurn(this.showExplanation)),
+    ]);
+    if (turn !== this.turn) return;
+    const error = drawn.find(({ reason }) => reason)?.reason;
+    if (error) {
       const words = error instanceof TypeError ? "FlowSurv does not answer. Start it again and reload." : error.message;
       this.showResult({}, words);
-      this.showExplanation({});
+      showBareSlide();
     }
-    if (turn === this.turn) this.root.classList.remove("waiting");
+    this.root.classList.remove("waiting");
   }
 
   fill(parts, names) {
