@@ -1,6 +1,6 @@
 """The figures in docs/slides.md.
 
-    python benchmarks/slides.py memory TILES               peak memory of `flowsurv embed` on a gigapixel slide
+    python benchmarks/slides.py memory                     peak memory of `flowsurv embed` on a gigapixel slide
     python benchmarks/slides.py streaming PATIENTS N       peak memory of `flowsurv train` on bags of N tiles
     python benchmarks/slides.py unfamiliar TILES COHORTS   how often slides are flagged, rightly and wrongly
 
@@ -26,6 +26,7 @@ import torch
 import typer
 from PIL import Image
 
+from benchmarks.inputs import write_hipt, write_slide
 from flowsurv.checkpoint import Checkpoint, load_checkpoint, shipped_names
 from flowsurv.errors import FlowSurvError
 from flowsurv.identifiers import barcode
@@ -37,8 +38,6 @@ from flowsurv.slides.recipe import DEFAULT_RECIPE
 from flowsurv.slides.stain import HAEMATOXYLIN_EOSIN
 
 cli = typer.Typer(add_completion=False)
-BLOCK = 8192
-"""Level-0 pixels along the square of 8 × 8 real tiles that the slide repeats, at 0.25 µm/px."""
 
 
 def watch(settings: dict[str, str], *arguments: object) -> tuple[str, int, float]:
@@ -52,45 +51,8 @@ def watch(settings: dict[str, str], *arguments: object) -> tuple[str, int, float
         return process.stdout.readline().strip(), peak, seconds
 
 
-def write_slide(path: Path, tiles: list[Path], size: tuple[int, int], blocks: tuple[int, int]) -> None:
-    """A JPEG pyramid with so many blocks of tissue across and down at its top left, and glass elsewhere."""
-    real = [np.asarray(Image.open(tile)) for tile in tiles[:64]]
-    pattern = Image.fromarray(np.vstack([np.hstack(real[row::8]) for row in range(8)]))
-    glass = bytes(imagecodecs.jpeg8_encode(np.full((256, 256, 3), 244, np.uint8)))
-    with tifffile.TiffWriter(path, bigtiff=True) as file:
-        for factor in (1, 4, 16):
-            count, pixels = BLOCK // factor // 256, np.asarray(pattern.resize((BLOCK // factor,) * 2))
-            cut = pixels.reshape(count, 256, count, 256, 3).swapaxes(1, 2)
-            tissue = [[bytes(imagecodecs.jpeg8_encode(tile.copy(), level=80)) for tile in row] for row in cut]
-            width, height = size[0] // factor, size[1] // factor
-            encoded = [
-                tissue[row % count][column % count] if column < blocks[0] * count and row < blocks[1] * count else glass
-                for row, column in np.ndindex(-(-height // 256), -(-width // 256))
-            ]
-            file.write(
-                iter(encoded),
-                shape=(height, width, 3),
-                dtype=np.uint8,
-                tile=(256, 256),
-                compression="jpeg",
-                resolution=(4e4 / factor,) * 2,
-                resolutionunit="CENTIMETER",
-                subfiletype=int(factor > 1),
-                metadata=None,
-            )
-
-
-def write_random_hipt(folder: Path) -> None:
-    """Checkpoints as large as the published ones, most of which is training state."""
-    network = Hipt()
-    for stage, file in zip((network.patches, network.regions), weights.HIPT_FILES, strict=True):
-        teacher = {key: 0.05 * torch.randn_like(value) for key, value in stage.state_dict().items()}
-        padding = file.size // 4 - sum(value.numel() for value in teacher.values())
-        torch.save({"teacher": teacher, "optimizer": torch.ones(padding)}, folder / file.name)
-
-
 @cli.command()
-def memory(tiles: Path) -> None:
+def memory() -> None:
     cases = [
         ((10_000, 8_000), (1, 1), []),
         ((100_000, 80_000), (7, 7), []),
@@ -100,9 +62,9 @@ def memory(tiles: Path) -> None:
     for size, blocks, options in cases:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            write_slide(folder / "slide.tiff", sorted(tiles.iterdir())[::40], size, blocks)
+            write_slide(folder / "slide.tiff", size, blocks)
             if "hipt" in options:
-                write_random_hipt(folder)
+                write_hipt(folder)
             settings = {"FLOWSURV_CACHE": name, weights.SOURCE_VARIABLE: name, weights.UNCHECKED_VARIABLE: "1"}
             result, peak, seconds = watch(settings, "embed", folder / "slide.tiff", "--out", name, *options)
             gigabytes = (folder / "slide.tiff").stat().st_size / 1e9

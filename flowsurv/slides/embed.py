@@ -1,5 +1,6 @@
-"""Encode tiles into bags: cached tiles first, the rest in an even order, read ahead of the encoder."""
+"""Encode tiles into bags: cached tiles first, then the rest in an even order."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -105,12 +106,8 @@ class Encoding:
         self.computing = True
         self._progress("Encoding tiles", self._count, self.total)
         try:
-            with closing(self._read_ahead()) as batches:
-                for (index, rows), pixels in batches:
-                    features = self._encoder(pixels)
-                    if not np.isfinite(features).all():
-                        raise FlowSurvError(f"'{self._recipe.encoder}' gave features that are not finite numbers.")
-                    caches[index].add(self._sets[index].ids[rows], features)
+            with closing(self._encoded(caches)) as batches:
+                for (index, rows), features in batches:
                     self._finish(index, rows)
                     yield index, rows, features
                     self._progress("Encoding tiles", self._count, self.total)
@@ -131,22 +128,28 @@ class Encoding:
                 timed.append((todo[start] / len(done), (index, rows)))
         return [batch for _, batch in sorted(timed, key=lambda pair: pair[0])]
 
-    def _read_ahead(self) -> Generator[tuple[Batch, np.ndarray], None, None]:
-        def prepare(index: int, rows: np.ndarray) -> np.ndarray:
-            tiles = (np.asarray(self._sets[index].read(row, self._encoder.pixels)) for row in rows)
-            return np.stack([normalise(tile) if self._recipe.stain == "macenko" else tile for tile in tiles])
+    def _encoded(self, caches: list[TileCache]) -> Generator[tuple[Batch, np.ndarray], None, None]:
+        """Several threads each read and encode a batch. What is under way at a cancel still reaches the cache."""
+        caching = threading.Lock()
 
-        large = self._encoder.pixels > 1024
-        readers = (2 if large else 8) if self._encoder.device.type == "cuda" else 1
+        def encode(index: int, rows: np.ndarray) -> np.ndarray:
+            tiles = (np.asarray(self._sets[index].read(row, self._encoder.pixels)) for row in rows)
+            features = self._encoder(np.stack([*map(normalise, tiles)] if self._recipe.stain == "macenko" else [*tiles]))
+            if not np.isfinite(features).all():
+                raise FlowSurvError(f"'{self._recipe.encoder}' gave features that are not finite numbers.")
+            with caching:
+                caches[index].add(self._sets[index].ids[rows], features)
+            return features
+
         waiting = deque(self._batches())
         ahead: deque[tuple[Batch, Future[np.ndarray]]] = deque()
-        pool = ThreadPoolExecutor(readers)
+        pool = ThreadPoolExecutor(self._encoder.streams)
         try:
             while waiting or ahead:
-                while waiting and len(ahead) <= (readers if large else 2 * readers):
+                while waiting and len(ahead) <= self._encoder.streams:
                     batch = waiting.popleft()
-                    ahead.append((batch, pool.submit(prepare, *batch)))
-                batch, pixels = ahead.popleft()
-                yield batch, pixels.result()
+                    ahead.append((batch, pool.submit(encode, *batch)))
+                batch, features = ahead.popleft()
+                yield batch, features.result()
         finally:
             pool.shutdown(cancel_futures=True)

@@ -1,68 +1,77 @@
 """Pretrained networks that turn tiles into feature vectors."""
 
 import threading
+from collections.abc import Callable
 from functools import cache
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import torch
+from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from flowsurv.errors import FlowSurvError
 from flowsurv.hardware import best_device, fast_dtype
 from flowsurv.progress import Progress, silent
-from flowsurv.slides.presets import IMAGENET, PRESETS, Colours, standard_name
+from flowsurv.slides import resnet
+from flowsurv.slides.batched import CPU_BATCH, Batched
+from flowsurv.slides.presets import PRESETS, Colours, standard_name
 from flowsurv.slides.sources import content_hash
 from flowsurv.slides.weights import WeightsUnavailableError, hipt_weights
 
 _RESNET50 = "timm/resnet50.tv_in1k"
+_REGION_PIXELS = 2048
+_GPU_READERS = 16
+_LARGE_NETWORK = 100_000_000
+"""Parameters. One tile then takes a core seconds, which is as long as a cancel should wait."""
 _loading = threading.Lock()
 
 
 class Encoder:
-    """A frozen network on the best device: uint8 tiles [batch, pixels, pixels, 3] to features [batch, width].
+    """A frozen network on the best device: uint8 tiles [tiles, pixels, pixels, 3] to features [tiles, width].
 
     Without `colours`, the network is handed the uint8 values. `variant` tells other weights from the published ones.
+    It is fastest when `streams` threads each give it `batch` tiles at a time.
     """
 
-    def __init__(
-        self,
-        network: nn.Module,
-        pixels: int,
-        dtype: torch.dtype | None = None,
-        colours: Colours | None = IMAGENET,
-        variant: str = "",
-    ) -> None:
-        self.device = best_device()
-        self.dtype = dtype or fast_dtype(self.device)
-        self.pixels, self.variant = pixels, variant
-        # On a CPU the activations of a few tiles stay in cache, and larger batches are slower.
-        self.batch = max(1, (128 if self.device.type == "cuda" else 4) * 256**2 // max(pixels, 256) ** 2)
-        self._network = network.eval().to(self.device, self.dtype).to(memory_format=torch.channels_last)
+    def __init__(self, network: nn.Module, pixels: int, colours: Colours | None = None, variant: str = "") -> None:
+        self.device, self.pixels, self.variant = best_device(), pixels, variant
+        self._network = network.eval().to(self.device).to(memory_format=torch.channels_last)
         self._colours = None if colours is None else 255 * torch.tensor(colours, device=self.device)
+        self._encode: Callable[[Tensor], Tensor]
+        if pixels >= _REGION_PIXELS:  # The network divides a region into patches, and batches those.
+            self._encode, self.batch, self.streams = self._forward, 1, 2
+        else:
+            large = sum(parameter.numel() for parameter in network.parameters()) > _LARGE_NETWORK
+            self._encode = batched = Batched(self._forward, self.device, 1 if large else CPU_BATCH)
+            self.batch, self.streams = batched.size, torch.get_num_threads() + 1
+            if self.device.type == "cuda":
+                self.streams = min(self.streams, _GPU_READERS)
 
     @torch.inference_mode()
     def __call__(self, tiles: np.ndarray) -> np.ndarray:
-        pixels = torch.from_numpy(tiles).to(self.device)
+        return self._encode(torch.from_numpy(tiles)).cpu().numpy()
+
+    def _forward(self, pixels: Tensor) -> Tensor:
         if self._colours is not None:
-            pixels = ((pixels - self._colours[0]) / self._colours[1]).to(self.dtype)
-        features: Tensor = self._network(pixels.permute(0, 3, 1, 2))
-        return (features.mean((2, 3), dtype=torch.float32) if features.ndim == 4 else features.float()).cpu().numpy()
+            pixels = (pixels - self._colours[0]) / self._colours[1]
+        return self._network(pixels.permute(0, 3, 1, 2))
 
 
 def resnet50(dtype: torch.dtype | None = None) -> Encoder:
-    """ImageNet ResNet-50 cut after its third stage: 1,024 values a tile, as in CLAM and TRIDENT."""
-    import timm
-    from safetensors.torch import load_file
+    """In `dtype`, or else in the fastest that keeps the answers."""
+    tensors = load_file(_hub_weights(_RESNET50))
+    return Encoder(resnet.ResNet50(tensors, dtype or fast_dtype(best_device())), resnet.PIXELS)
 
-    with torch.device("meta"):
-        full = timm.create_model("resnet50")
-    full.load_state_dict(load_file(_hub_weights(_RESNET50)), assign=True)
-    stages = ("conv1", "bn1", "act1", "maxpool", "layer1", "layer2", "layer3")
-    network = nn.Sequential(*map(full.get_submodule, stages)).eval()
-    _fold_batch_norms(network)
-    return Encoder(network, 224, dtype)
+
+def hipt(patch_file: Path, region_file: Path, variant: str = "", dtype: torch.dtype | None = None) -> Encoder:
+    from flowsurv.slides.hipt import REGION, load_hipt
+
+    device = best_device()
+    return Encoder(load_hipt(patch_file, region_file, device, dtype or fast_dtype(device)), REGION, variant=variant)
+
+
+_hipt = cache(hipt)
 
 
 def check_name(name: str) -> None:
@@ -97,14 +106,7 @@ def _by_name(name: str) -> Encoder:
     from flowsurv.slides.hub import load_pretrained
 
     found = load_pretrained(name)
-    return Encoder(found.network, found.pixels, torch.float32, found.colours)
-
-
-@cache
-def _hipt(patch_file: Path, region_file: Path, variant: str) -> Encoder:
-    from flowsurv.slides.hipt import REGION, load_hipt
-
-    return Encoder(load_hipt(patch_file, region_file), REGION, torch.float32, None, variant)
+    return Encoder(found.network, found.pixels, found.colours)
 
 
 def _hub_weights(repository: str) -> str:
@@ -119,14 +121,3 @@ def _hub_weights(repository: str) -> str:
             f"The encoder's weights (huggingface.co/{repository}, 100 MB) could not be downloaded. "
             "Connect to the internet once, or point HF_HOME at a copy of a Hugging Face cache that has them."
         ) from error
-
-
-def _fold_batch_norms(module: nn.Module) -> None:
-    """Merge each batch norm into the convolution declared before it."""
-    children = list(module.named_children())
-    for (name, conv), (norm_name, norm) in pairwise(children):
-        if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
-            setattr(module, name, nn.utils.fuse_conv_bn_eval(conv, norm))
-            setattr(module, norm_name, nn.Identity())
-    for _, child in children:
-        _fold_batch_norms(child)

@@ -1,13 +1,16 @@
 """HIPT (Chen et al. 2022): one vision transformer over 256 px patches, and a second over a region's grid of them."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
+from timm.layers import Attention
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 from torch.nn import functional
 
 from flowsurv.errors import FlowSurvError
+from flowsurv.slides.batched import Batched
 from flowsurv.slides.damage import UNREADABLE
 from flowsurv.slides.pickles import load_saved
 
@@ -17,37 +20,50 @@ _TABLE = 14
 
 
 class Hipt(nn.Module):
-    """uint8 regions [batch, 3, height, width], with sides that are multiples of 256, to features [batch, 192]."""
+    """uint8 regions [batch, 3, height, width], with sides that are multiples of 256, to features [batch, 192].
 
-    def __init__(self) -> None:
+    The first stage, which is nearly all of the work, multiplies in `dtype`. Sums and norms stay in float32.
+    """
+
+    def __init__(self, device: torch.device, dtype: torch.dtype) -> None:
         super().__init__()
         self.patches = VisionTransformer(embed_dim=384, depth=12, num_heads=6, num_classes=0, weight_init="skip")
         self.regions = VisionTransformer(embed_dim=192, depth=6, num_heads=6, num_classes=0, weight_init="skip")
         del self.regions.patch_embed
         self.regions.phi = nn.Sequential(nn.Linear(384, 192), nn.GELU())
+        for layer in self.patches.blocks.modules():
+            if isinstance(layer, nn.Linear):
+                layer.to(dtype)
+            elif isinstance(layer, Attention) and device.type == "cpu" and dtype != torch.float32:
+                layer.fused_attn = False  # type: ignore[misc]  # Plain products are over twice as fast there.
+        self._dtype, self._each_patch = dtype, Batched(self._patch_tokens, device)
+        self._each_region = Batched(self._region_tokens, device)
 
     def forward(self, regions: Tensor) -> Tensor:
-        grids = torch.stack([self.patch_features(region) for region in regions])
-        return _class_token(self.regions, self.regions.get_submodule("phi")(grids))
+        return self._each_region(torch.stack([self.patch_features(region) for region in regions]))
 
     def patch_features(self, region: Tensor) -> Tensor:
         """[rows, columns, 384]. Pure white patches, with which a slide's edge is padded, are computed once."""
-        patches = region.unfold(1, _PATCH, _PATCH).unfold(2, _PATCH, _PATCH).permute(1, 2, 0, 3, 4)
+        patches = region.unfold(1, _PATCH, _PATCH).unfold(2, _PATCH, _PATCH).permute(1, 2, 3, 4, 0)
         grid, patches = patches.shape[:2], patches.flatten(0, 1)
-        source = torch.arange(len(patches), device=region.device)
-        if (white := patches.amin((1, 2, 3)) == 255).any():
+        source = torch.arange(len(patches))
+        if (white := patches.flatten(1).amin(1) == 255).any():
             source[white] = source[white].min()
         distinct, back = source.unique(return_inverse=True)
-        features = []
-        for rows in distinct.split(64 if region.is_cuda else 4):
-            tokens = self.patches.patch_embed.proj(patches[rows] / 127.5 - 1).permute(0, 2, 3, 1)
-            features.append(_class_token(self.patches, tokens))
-        return torch.cat(features)[back].unflatten(0, grid)
+        return self._each_patch(patches[distinct])[back].unflatten(0, grid)
+
+    def _patch_tokens(self, patches: Tensor) -> Tensor:
+        tokens = self.patches.patch_embed.proj(patches.permute(0, 3, 1, 2) / 127.5 - 1).permute(0, 2, 3, 1)
+        with torch.autocast(patches.device.type, self._dtype, enabled=self._dtype != torch.float32):
+            return _class_token(self.patches, tokens)
+
+    def _region_tokens(self, grids: Tensor) -> Tensor:
+        return _class_token(self.regions, self.regions.get_submodule("phi")(grids))
 
 
-def load_hipt(patch_file: Path, region_file: Path) -> Hipt:
+def load_hipt(patch_file: Path, region_file: Path, device: torch.device, dtype: torch.dtype) -> Hipt:
     """From the two DINO training checkpoints, whose teachers are the encoders."""
-    network = Hipt()
+    network = Hipt(device, dtype)
     for stage, path in ((network.patches, patch_file), (network.regions, region_file)):
         try:
             teacher = load_saved(path)["teacher"]
@@ -55,7 +71,7 @@ def load_hipt(patch_file: Path, region_file: Path) -> Hipt:
             stage.load_state_dict({key: weights[key] for key in stage.state_dict()})
         except UNREADABLE as error:
             raise FlowSurvError(f"{path} is not a HIPT checkpoint, or it is damaged. Download it again.") from error
-    return network.eval()
+    return network.eval().to(device)
 
 
 def _class_token(stage: VisionTransformer, grid: Tensor) -> Tensor:
@@ -68,4 +84,7 @@ def _class_token(stage: VisionTransformer, grid: Tensor) -> Tensor:
     scale = [(side + 0.1) / _TABLE for side in grid.shape[1:3]]
     positions = functional.interpolate(table, scale_factor=scale, mode="bicubic").permute(0, 2, 3, 1)
     first = (stage.cls_token + stage.pos_embed[:, :1]).expand(len(grid), -1, -1)
-    return stage.norm(stage.blocks(torch.cat([first, (grid + positions).flatten(1, 2)], dim=1)))[:, 0]
+    tokens = stage.blocks[:-1](torch.cat([first, (grid + positions).flatten(1, 2)], dim=1))
+    last: Any = stage.blocks[-1]
+    token = tokens[:, 0] + last.attn(last.norm1(tokens))[:, 0]  # The other tokens are not needed after this.
+    return stage.norm(token + last.mlp(last.norm2(token)))

@@ -18,6 +18,8 @@ from tests.slides.support import colours, tissue_grid, write_box, write_grid
 from tests.support import RECIPE
 
 GRID = tissue_grid(12, 20)
+UNDER_WAY = 12
+"""Tiles that the other threads may be encoding."""
 
 
 class CancelledError(Exception):
@@ -50,7 +52,8 @@ def test_provisional_answers_start_at_a_twentieth_and_cover_every_slide(small_mo
     model, early = flowsurv.load(small_model), []
     paths = [slide, write_grid(tmp_path / "second.tiff", tissue_grid(8, 10, seed=1))]
     final = read_slides(model.checkpoint, paths, provisional=lambda part: early.append((counter.tiles, part)))
-    assert [encoded for encoded, _ in early] == [16, 32, 64, 112, 160, 240] and counter.tiles == 320
+    assert [len(part.features) for _, part in early] == [16, 32, 64, 112, 160, 240] and counter.tiles == 320
+    assert all(encoded <= len(part.features) + UNDER_WAY for encoded, part in early)
     first = early[0][1]
     assert first.warnings[0] == "Provisional: 16 of 320 tiles." and not any("Provisional" in w for w in final.warnings)
     assert [len(bag.features) for bag in first.bags] == [12, 4]
@@ -67,7 +70,7 @@ def test_nothing_is_encoded_twice_after_cancelling_renaming_or_a_new_region(coun
     assert counter.tiles == 15
     with pytest.raises(CancelledError):
         embed(slide, RECIPE, progress=cancel_at(100))
-    assert 100 <= counter.tiles < 104
+    assert 100 <= counter.tiles < 104 + UNDER_WAY
     bag = embed(shutil.copy(slide, tmp_path / "renamed.tiff"), RECIPE)
     np.testing.assert_allclose(colours(bag), GRID.reshape(-1, 3), atol=4)
     np.testing.assert_array_equal(embed(slide, RECIPE).features, bag.features)

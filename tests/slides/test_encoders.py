@@ -15,6 +15,7 @@ import torch
 from PIL import Image
 
 from flowsurv import FlowSurvError
+from flowsurv.hardware import best_device, fast_dtype
 from flowsurv.slides import hub, weights
 from flowsurv.slides.embed import embed
 from flowsurv.slides.encoders import Encoder, WeightsUnavailableError, load_encoder
@@ -67,7 +68,7 @@ def requests_seen(stand_ins, monkeypatch):
 
 @torch.no_grad()
 def test_hipt_matches_its_authors_network_on_a_crop(data, stand_ins):
-    network = load_hipt(*(stand_ins / file.name for file in weights.HIPT_FILES))
+    network = load_hipt(*(stand_ins / file.name for file in weights.HIPT_FILES), torch.device("cpu"), torch.float32)
     with Slide(data / "slides" / "CMU-1-Small-Region.svs") as slide:
         crop = torch.tensor(np.asarray(slide.read(768, 1024, (768, 512), (768, 512)))).permute(2, 0, 1)
     with np.load(data / "hipt-encoder" / "expected.npz") as expected:
@@ -82,7 +83,8 @@ def test_a_whole_slide_gives_the_authors_features_with_downloaded_weights(data, 
 
     bag = embed(data / "slides" / "CMU-1-Small-Region.svs", HIPT_RECIPE, mpp=0.5, progress=progress)
     with np.load(data / "hipt-encoder" / "expected.npz") as expected:
-        np.testing.assert_allclose(bag.features, expected["full_region_feature"][None], atol=1e-4)
+        tolerance = 1e-4 if fast_dtype(best_device()) == torch.float32 else 4e-3  # A transposed grid is off by 9e-3.
+        np.testing.assert_allclose(bag.features, expected["full_region_feature"][None], atol=tolerance)
     assert (bag.coords.tolist(), bag.side, bag.weights) == ([[0, 0]], 4096, "")
     load_encoder("hipt")
     assert len(requests_seen) == 2 and weights.download_notice("hipt") is None
@@ -163,7 +165,7 @@ def test_a_preset_pools_and_normalises_as_its_card_says(monkeypatch, name):
         model = Dinov2Model(Dinov2Config(hidden_size=24, num_hidden_layers=1, num_attention_heads=2))
         monkeypatch.setattr(hub, "_automodel", lambda _: model)
     found = hub.load_pretrained(name)
-    features = Encoder(found.network, found.pixels, torch.float32, found.colours)(TILES)
+    features = Encoder(found.network, found.pixels, found.colours)(TILES)
 
     colours = {"m": [[0.5] * 3] * 2, "h": [[0.707223, 0.578729, 0.703617], [0.211883, 0.230117, 0.177517]]}
     pixels = normalised(colours.get(name[0], [[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]))

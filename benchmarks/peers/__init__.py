@@ -1,0 +1,1 @@
+"""The programs that FlowSurv is timed against. They import nothing of it."""
