@@ -17,12 +17,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-import imagecodecs
 import numpy as np
 import pandas as pd
 import psutil
-import tifffile
-import torch
 import typer
 from PIL import Image
 
@@ -33,7 +30,6 @@ from flowsurv.identifiers import barcode
 from flowsurv.intake.slides import read_slides
 from flowsurv.slides import weights
 from flowsurv.slides.bags import Bag, write_bag
-from flowsurv.slides.hipt import Hipt
 from flowsurv.slides.recipe import DEFAULT_RECIPE
 from flowsurv.slides.stain import HAEMATOXYLIN_EOSIN
 

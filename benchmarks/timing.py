@@ -11,12 +11,17 @@ import torch
 HEADER = "| Work | FlowSurv | Baseline | Its time | Speed-up |\n|---|---|---|---|---|"
 
 
-def once(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
+def now() -> float:
+    """Once the GPU, if there is one, has caught up."""
     if torch.cuda.is_available():
         torch.cuda.synchronize()
-    return time.perf_counter() - start
+    return time.perf_counter()
+
+
+def once(work: Callable[[], object]) -> float:
+    start = now()
+    work()
+    return now() - start
 
 
 def seconds(*works: Callable[[], object], repeats: int = 9) -> list[float]:

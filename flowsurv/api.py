@@ -10,11 +10,10 @@ from flowsurv.genes.read import Paths
 from flowsurv.intake.case import Case, make_case, pick_sample
 from flowsurv.intake.genes import read_genes
 from flowsurv.intake.slides import read_slides
-from flowsurv.predict import Prediction, Predictor
+from flowsurv.predict import Prediction, predictor
 from flowsurv.progress import Progress, silent
 
 PathLike = str | Path
-_CASES_A_BATCH = 64
 
 
 class Model:
@@ -77,8 +76,7 @@ class Model:
 
     def predict(self, cases: Sequence[Case], inputs: str | None = None) -> list[Prediction]:
         """One prediction a case, from all that the cases have, or from `inputs` (such as `slide`) alone."""
-        batches = (cases[start : start + _CASES_A_BATCH] for start in range(0, len(cases), _CASES_A_BATCH))
-        return [p for batch in batches for p in Predictor(self.checkpoint, batch).predict(inputs or cases[0].inputs)]
+        return predictor(self.checkpoint).predict(cases, inputs or cases[0].inputs) if cases else []
 
     def explain(self, case: Case, inputs: str | None = None) -> Explanation:
         return explain(self.checkpoint, case, inputs or case.inputs)

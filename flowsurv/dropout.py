@@ -36,4 +36,6 @@ def drop(case: Case, layout: Layout, dropout: Dropout) -> tuple[Case, list[np.nd
 
 
 def _kept(tiles: int, share: float) -> np.ndarray:
+    if not share:
+        return np.arange(tiles)
     return np.sort(np.random.default_rng(0).permutation(tiles)[: max(1, round(tiles * (1 - share)))])

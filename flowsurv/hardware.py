@@ -5,6 +5,10 @@ from contextlib import contextmanager
 
 import torch
 
+# glibc hands large freed blocks back to the system, and then each new tensor costs its page faults again: as much as the
+# arithmetic on a slide's tiles. Once it has freed a block of this size, it keeps smaller ones for reuse.
+torch.empty(32_000_000, dtype=torch.uint8)
+
 
 def best_device() -> torch.device:
     """CUDA when there is one, else the CPU."""

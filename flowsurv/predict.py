@@ -1,7 +1,8 @@
 """Survival curves for cases, from any subset of their inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -11,9 +12,16 @@ from flowsurv.checkpoint import Checkpoint
 from flowsurv.errors import FlowSurvError
 from flowsurv.genes.coverage import Coverage
 from flowsurv.input_sets import members_of, set_name
-from flowsurv.intake.case import Case, as_inputs
-from flowsurv.model.batches import Summarised
+from flowsurv.intake.case import Case, clinical_values
+from flowsurv.intake.genes import GeneInput
+from flowsurv.intake.slides import SlideInput
+from flowsurv.model.ensemble import Ensemble, Part
+from flowsurv.model.fold import Encoded
 from flowsurv.model.readout import BAND
+
+_CASES_A_BATCH = 32
+_Encodings = WeakKeyDictionary[SlideInput | GeneInput, Part]
+_predictors: "WeakKeyDictionary[Checkpoint, Predictor]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -54,59 +62,85 @@ class Prediction:
 
 
 class Predictor:
-    """Cases encoded once. Predicting from another subset of their inputs redoes nothing about the slide."""
+    """Each slide and gene profile is encoded once, and remembered for as long as it exists.
 
-    def __init__(self, model: Checkpoint, cases: Sequence[Case]) -> None:
-        self.model, self.cases = model, cases
-        inputs = as_inputs(cases, model.card.layout)
-        self._folds = []
-        for fold, network in model.folds.items():
-            if rows := [row for row, case in enumerate(cases) if case.fold in (None, fold)]:
-                self._folds.append((network, rows, Summarised(network, inputs[torch.tensor(rows)]).encode(network)))
+    So predicting from another subset of a case's inputs, or with other clinical facts, redoes nothing about the slide.
+    """
 
-    @torch.no_grad()
-    def predict(self, inputs: str) -> list[Prediction]:
+    def __init__(self, model: Checkpoint) -> None:
+        self._card, self._folds = model.card, model.folds
+        self._times = _time_grid(min(edges[-1] for edges in model.card.bins.values()))
+        self._ensembles: dict[int | None, tuple[Ensemble, _Encodings]] = {}
+
+    @torch.inference_mode()
+    def predict(self, cases: Sequence[Case], inputs: str) -> list[Prediction]:
         """One prediction a case, from `inputs` (such as `slide+genes`) alone."""
-        if not inputs or any(set(members_of(inputs)).difference(members_of(case.inputs)) for case in self.cases):
-            raise FlowSurvError(f"Cannot predict from '{inputs}': the case has {self.cases[0].inputs}.")
-        inputs = set_name(members_of(inputs))
-        times = _time_grid(min(edges[-1] for edges in self.model.card.bins.values()))
-        by_case: list[list[tuple[Tensor, ...]]] = [[] for _ in self.cases]
-        for network, rows, encoded in self._folds:
-            readout, grid = network.readout, times.to(network.device)
-            risk = network.risk(encoded, inputs)
-            drawn = (risk[..., None] + network.shifts(encoded, inputs)).transpose(0, 1).flatten(1)
-            results = (
-                risk.mean(0),
-                readout.percentile(risk.mean(0), inputs),
-                readout.survival(risk, inputs, grid).mean(0),
-                readout.survival(drawn, inputs, grid),
-            )
-            for row, *result in zip(rows, *(values.cpu() for values in results), strict=True):
-                by_case[row].append(tuple(result))
-        return [self._join(case, inputs, times, folds) for case, folds in zip(self.cases, by_case, strict=True)]
+        for case in cases:
+            if not inputs or set(members_of(inputs)).difference(members_of(case.inputs)):
+                raise FlowSurvError(f"Cannot predict from '{inputs}': the case has {case.inputs}.")
+        inputs, found = set_name(members_of(inputs)), {}
+        for fold in {case.fold for case in cases}:
+            alike = [case for case in cases if case.fold == fold]
+            for start in range(0, len(alike), _CASES_A_BATCH):
+                batch = alike[start : start + _CASES_A_BATCH]
+                found.update(zip(batch, self._predict(batch, inputs), strict=True))
+        return [found[case] for case in cases]
 
-    def _join(self, case: Case, inputs: str, times: Tensor, folds: list[tuple[Tensor, ...]]) -> Prediction:
-        risk, percentile, curves, drawn = (torch.stack(values).double().numpy() for values in zip(*folds, strict=True))
-        survival = curves.mean(0)
-        lower, upper = np.quantile(drawn, [0.5 - BAND / 2, 0.5 + BAND / 2], axis=(0, 1))
-        genes = case.genes if "genes" in members_of(inputs) else None
-        return Prediction(
-            case_id=case.case_id,
-            inputs=inputs,
-            risk=round(float(risk.mean()), 5),
-            percentile=round(float(percentile.mean()), 2),
-            times=times.double().numpy().round(4).tolist(),
-            survival=survival.round(5).tolist(),
-            lower=np.minimum(lower, survival).round(5).tolist(),
-            upper=np.maximum(upper, survival).round(5).tolist(),
-            warnings=[*case.warnings(inputs), *self.model.card.doubts(inputs)],
-            recovered=self._folds[0][0].missing(inputs),
-            fold=case.fold,
-            gene_unit=genes.unit if genes else None,
-            gene_reference=genes.reference if genes else None,
-            gene_coverage=genes.coverage if genes else None,
-        )
+    def _predict(self, cases: Sequence[Case], inputs: str) -> Iterator[Prediction]:
+        ensemble, encoded = self.encode(cases, inputs)
+        risk, percentile, survival, drawn = ensemble.predict(encoded, inputs, self._times)
+        lower, upper = _band(drawn.cpu().numpy())
+        survival = survival.cpu().double().numpy()
+        curves = np.stack([survival, np.minimum(lower, survival), np.maximum(upper, survival)], 1).round(5).tolist()
+        times = self._times.double().numpy().round(4)
+        for row, case in enumerate(cases):
+            genes = case.genes if "genes" in inputs else None
+            yield Prediction(
+                case.case_id,
+                inputs,
+                round(float(risk[row]), 5),
+                round(float(percentile[row]), 2),
+                times.tolist(),
+                *curves[row],
+                warnings=[*case.warnings(inputs), *self._card.doubts(inputs)],
+                recovered=ensemble.folds[0].missing(inputs),
+                fold=case.fold,
+                gene_unit=genes.unit if genes else None,
+                gene_reference=genes.reference if genes else None,
+                gene_coverage=genes.coverage if genes else None,
+            )
+
+    @torch.inference_mode()
+    def encode(self, cases: Sequence[Case], inputs: str) -> tuple[Ensemble, Encoded]:
+        """For cases of one `fold`: the fold models that may see them, and the cases' `inputs` as those encode them."""
+        if (fold := cases[0].fold) not in self._ensembles:
+            chosen = [network for number, network in self._folds.items() if fold in (None, number)]
+            self._ensembles[fold] = Ensemble(chosen), WeakKeyDictionary()
+        ensemble, known = self._ensembles[fold]
+        slides = [case.slide for case in cases if case.slide and "slide" in inputs]
+        genes = [case.genes for case in cases if case.genes and "genes" in inputs]
+        for slide in slides:
+            if slide not in known:
+                known[slide] = ensemble.encode_slide(torch.from_dlpack(slide.features))
+        if new := [sample for sample in genes if sample not in known]:
+            values = torch.from_numpy(np.stack([sample.values for sample in new]))
+            known.update(zip(new, ensemble.encode_genes(values), strict=True))
+        facts = clinical_values(cases, self._card.layout)
+        return ensemble, ensemble.join([known[slide] for slide in slides], [known[sample] for sample in genes], facts)
+
+
+def predictor(model: Checkpoint) -> Predictor:
+    """The model's one predictor, which lasts as long as it does."""
+    if model not in _predictors:
+        _predictors[model] = Predictor(model)
+    return _predictors[model]
+
+
+def _band(drawn: np.ndarray) -> np.ndarray:
+    """Its two edges, from curves [cases, times, draws]. Sorting is several times faster than `np.quantile`."""
+    ranks = np.array([0.5 - BAND / 2, 0.5 + BAND / 2]) * (drawn.shape[-1] - 1)
+    ordered, below = np.sort(drawn), ranks.astype(int)
+    return np.moveaxis(ordered[..., below] * (1 - ranks % 1) + ordered[..., below + 1] * (ranks % 1), -1, 0)
 
 
 def _time_grid(horizon: float) -> Tensor:

@@ -7,17 +7,15 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
-import torch
 
 from flowsurv.checkpoint import Checkpoint
 from flowsurv.dropout import Dropout, drop
 from flowsurv.explain import Explanation, explain
 from flowsurv.figures.survival import case_curves
 from flowsurv.input_sets import input_sets, members_of
-from flowsurv.intake.case import Case, as_inputs
-from flowsurv.model.batches import Summarised
+from flowsurv.intake.case import Case
 from flowsurv.model.recovery import GENES
-from flowsurv.predict import Predictor
+from flowsurv.predict import predictor
 
 
 @dataclass(frozen=True)
@@ -42,8 +40,7 @@ class Review:
         self.model, self.whole = model, case
         self.case, self.rows = drop(case, model.card.layout, dropout or Dropout())
         sets = input_sets(members_of(self.case.inputs))
-        predictor = Predictor(model, [self.case]) if sets else None
-        self.predictions = {inputs: predictor.predict(inputs)[0] for inputs in sets if predictor}
+        self.predictions = {inputs: predictor(model).predict([self.case], inputs)[0] for inputs in sets}
         self._explanations: dict[str, Explanation] = {}
         self._explaining = threading.Lock()
 
@@ -74,11 +71,10 @@ class Review:
         layout = self.model.card.layout
         if not (self.case.slide and layout.genes):
             return None
-        fold = self.model.folds[min(self.model.folds) if self.case.fold is None else self.case.fold]
-        with torch.no_grad():
-            encoded = Summarised(fold, as_inputs([self.case], layout)).encode(fold)
-            both = encoded.tokens, fold.completed(encoded, "slide")
-        real, recovered = (tokens[:, 0, GENES].mean(0).cpu().numpy() for tokens in both)
+        ensemble, encoded = predictor(self.model).encode([self.case], self.case.inputs)
+        members = slice(self.model.card.sizes.members)
+        both = encoded.tokens, ensemble.network.recover(encoded.tokens)
+        real, recovered = (tokens[members, 0, GENES].mean(0).cpu().numpy() for tokens in both)
         # Without gene sets, each fold divides the genes by itself.
         names = list(layout.groups) if len(layout.groups) == len(real) else [f"Part {n + 1}" for n in range(len(real))]
         return GeneTokens(names, recovered, real if self.case.genes else None)

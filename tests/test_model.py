@@ -10,10 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from flowsurv.model.attention import LowRankAttention
+from flowsurv.model.attention import Block, LowRankAttention
 from flowsurv.model.config import Architecture
 from flowsurv.model.flows import ClassGaussians, ConditionalFlow, CouplingFlow
 from flowsurv.model.hazards import hazard_logits, possible_classes, survival_curve, survival_loss
+from flowsurv.model.layers import column_norm, norm
 from flowsurv.model.losses import Outcomes, losses
 from flowsurv.model.network import Network
 from flowsurv.model.summaries import Summaries
@@ -51,7 +52,7 @@ def test_attention_equals_the_dense_formula(seed, heads, rank):
     torch.manual_seed(seed)
     layer = shaken(LowRankAttention(2, 6, rank, heads)).double().requires_grad_(False)
     x, y = torch.randn(2, 1, 4, 6).double(), torch.randn(2, 1, 7, 6).double()
-    result, _ = layer(x, y)
+    result, _ = layer(x, y.mT)
     for m in range(2):
         w_q, w_k, w_v = (w.p[m] @ w.s[m] @ w.r[m].T for w in (layer.query, layer.key, layer.value))
         q, k, v = x[m, 0] @ w_q, y[m, 0] @ w_k, y[m, 0] @ w_v
@@ -60,6 +61,14 @@ def test_attention_equals_the_dense_formula(seed, heads, rank):
             u, u_v = layer.u[m][:, part], layer.u_v[m][:, part]
             expected = torch.softmax(q @ u @ layer.a[m, head] @ (k @ u).T / math.sqrt(rank), -1) @ (v @ u_v)
             torch.testing.assert_close(result[m, 0][:, part], expected)
+
+
+@given(seeds, st.integers(1, 3))
+def test_a_block_gives_columns_what_it_gives_tokens(seed, heads):
+    torch.manual_seed(seed)
+    block = shaken(Block(2, 6, 3, heads)).double().requires_grad_(False)
+    x, y = torch.randn(2, 3, 9, 6).double(), torch.randn(2, 3, 4, 6).double()
+    torch.testing.assert_close(block.for_columns(x.mT, column_norm(x.mT), y).mT, block(x, norm(y).mT)[0])
 
 
 @pytest.mark.parametrize("context", [0, 3])

@@ -107,9 +107,12 @@ def pick_sample(samples: Sequence[GeneInput], names: Sequence[str]) -> GeneInput
 def as_inputs(cases: Sequence[Case], layout: Layout) -> Inputs:
     no_bag, no_genes = np.empty((0, layout.tile_features), np.float32), np.full(len(layout.genes), np.nan, np.float32)
     return Inputs(
-        [torch.from_numpy(case.slide.features if case.slide else no_bag) for case in cases],
+        [torch.from_dlpack(case.slide.features if case.slide else no_bag) for case in cases],
         torch.from_numpy(np.stack([case.genes.values if case.genes else no_genes for case in cases])),
-        torch.tensor(
-            [[case.clinical.get(name, np.nan) for name in layout.clinical] for case in cases], dtype=torch.float32
-        ),
+        clinical_values(cases, layout),
     )
+
+
+def clinical_values(cases: Sequence[Case], layout: Layout) -> torch.Tensor:
+    values = [[case.clinical.get(name, np.nan) for name in layout.clinical] for case in cases]
+    return torch.tensor(values, dtype=torch.float32)

@@ -33,6 +33,9 @@ class GeneInput:
     """What the RNA was placed against; None where it was used as it is."""
     coverage: Coverage | None = None
 
+    def __post_init__(self) -> None:
+        self.values.setflags(write=False)  # What a model made of them is remembered.
+
 
 class _Features:
     """A model's gene features by kind: their symbols, and their positions among all."""

@@ -11,6 +11,7 @@ from flowsurv.model.fold import Encoded, FoldModel
 from flowsurv.model.summaries import Summaries
 from flowsurv.model.unknowns import evenly
 
+CPU = torch.device("cpu")
 _TILES_A_BATCH = 8192
 
 
@@ -64,13 +65,13 @@ class Summarised:
     def __init__(self, model: FoldModel, inputs: Inputs, most_tiles: int | None = None) -> None:
         device = model.device
         self.has = inputs.has.to(device)
-        padding = torch.zeros(1, model.sizes.tile_components, device=device)
-        bags = [
-            model.tile_summary(evenly(bag.to(device), most_tiles or len(bag))) if len(bag) else padding[:0]
-            for bag in inputs.bags
-        ]
-        self.counts = torch.tensor([len(bag) for bag in bags], device=device)
-        self.tiles = torch.cat([*bags, padding])
+        bags = inputs.bags
+        counts = [len(evenly(torch.empty(len(bag), 0), most_tiles or len(bag) or 1)) for bag in bags]
+        self.counts = torch.tensor(counts, device=device)
+        self.tiles = torch.zeros(sum(counts) + 1, model.sizes.tile_components, device=device)  # The last is padding.
+        for bag, place in zip(bags, self.tiles[:-1].split(counts), strict=True):
+            if len(bag):
+                place.copy_(model.tile_summary(evenly(bag.to(CPU), most_tiles or len(bag)).to(device)))
         self.tile_scores = model.tile_summary.score(self.tiles)
         scaled, self.gene_sd = model.scale_genes(inputs.genes)
         self.genes = model.gene_summary(scaled)
@@ -78,14 +79,12 @@ class Summarised:
 
     def batch(self, rows: Tensor, most_tiles: int | None = None) -> Summaries:
         index, mask = padded_rows(self.counts, rows, most_tiles)
-        return Summaries(
-            self.tiles[index],
-            self.tile_scores[:, index],
-            mask,
-            self.genes[:, rows],
-            self.clinical[:, rows],
-            self.has[rows],
-        )
+        if len(rows) == 1 and mask.shape[1] == self.counts[rows]:  # One whole bag needs no copy.
+            span = slice(int(index[0, 0]), int(index[0, -1]) + 1)
+            tiles, scores = self.tiles[None, span], self.tile_scores[:, None, span]
+        else:
+            tiles, scores = self.tiles[index], self.tile_scores[:, index]
+        return Summaries(tiles, scores, mask, self.genes[:, rows], self.clinical[:, rows], self.has[rows])
 
     @torch.no_grad()
     def encode(self, model: FoldModel) -> Encoded:

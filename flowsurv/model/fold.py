@@ -16,6 +16,7 @@ from flowsurv.model.unknowns import GeneImputer, TileNovelty, evenly
 
 DRAWS = 16
 """For each member."""
+_NORMAL = torch.special.ndtri((torch.arange(DRAWS) + 0.5) / DRAWS)
 _TOKENS_WITHOUT_GENES = 4
 
 
@@ -80,8 +81,7 @@ class FoldModel(nn.Module):
 
     def parts(self, tokens: Tensor, encoded: Encoded, inputs: str) -> Tensor:
         """What slide, genes and clinical facts each add to the score: [members, patients, 3]."""
-        clinical = encoded.clinical if "clinical" in inputs else torch.zeros_like(encoded.clinical)
-        return torch.cat([self.network.fuse(tokens).parts, clinical[..., None]], -1)
+        return _with_clinical(self.network.fuse(tokens).parts, encoded.clinical, inputs)
 
     def risk(self, encoded: Encoded, inputs: str) -> Tensor:
         """[members, patients], for patients who have these inputs."""
@@ -92,14 +92,26 @@ class FoldModel(nn.Module):
         absent = [modality for modality in MODALITIES[:2] if modality not in members_of(inputs)]
         return absent[0] if self.paired and len(absent) == 1 else None
 
-    def shifts(self, encoded: Encoded, inputs: str) -> Tensor:
-        """Seeded draws of how far what is unknown would move the risk: [members, patients, draws]."""
-        normal = torch.special.ndtri((torch.arange(DRAWS, device=self.device) + 0.5) / DRAWS)
-        gain = self.readout.gains[SETS.index(inputs), 1] * ("genes" in inputs)
-        unmeasured = gain * encoded.gene_sd[..., None] * normal
+    def outlook(self, encoded: Encoded, inputs: str, network: Network) -> Tensor:
+        """`Network.outlook` from `inputs` alone, through this fold's network or one that holds several folds'."""
+        missing = self.missing(inputs)
+        tokens = network.complete(encoded.tokens, wanted(inputs)[None, :2].to(self.device))
+        return network.outlook(tokens, MODALITIES.index(missing) if missing else None, DRAWS)
+
+    def read_out(self, outlook: Tensor, clinical: Tensor, gene_sd: Tensor, inputs: str) -> tuple[Tensor, Tensor]:
+        """The risk, and draws of how far what is unknown would move it: [members, patients, draws]."""
+        readout, row = self.readout, SETS.index(inputs)
+        risk = readout.risk(_with_clinical(outlook[:, :, 0], clinical, inputs), inputs)
+        shifts = gene_sd[..., None] * (readout.gains[row, 1] * ("genes" in inputs) * _NORMAL.to(self.device))
         if (missing := self.missing(inputs)) is None:
-            return unmeasured
-        drawn = self.network.draw(self.completed(encoded, inputs), MODALITIES.index(missing), DRAWS)
-        parts = self.network.fuse(drawn.flatten(1, 2)).parts.unflatten(1, (-1, DRAWS))
-        risk = parts @ self.readout.gains[SETS.index(set_name([*members_of(inputs), missing])), :2]
-        return unmeasured + (risk - risk.mean(-1, keepdim=True)) * self.readout.spread[SETS.index(inputs)]
+            return risk, shifts
+        drawn = outlook[:, :, 1:] @ readout.gains[SETS.index(set_name([*members_of(inputs), missing])), :2]
+        return risk, shifts + (drawn - drawn.mean(-1, keepdim=True)) * readout.spread[row]
+
+    def shifts(self, encoded: Encoded, inputs: str) -> Tensor:
+        outlook = self.outlook(encoded, inputs, self.network)
+        return self.read_out(outlook, encoded.clinical, encoded.gene_sd, inputs)[1]
+
+
+def _with_clinical(parts: Tensor, clinical: Tensor, inputs: str) -> Tensor:
+    return torch.cat([parts, (clinical if "clinical" in inputs else torch.zeros_like(clinical))[..., None]], -1)

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+_LONG = 4096
+
 
 def weights(members: int, *shape: int, gain: float = 1.0) -> nn.Parameter:
     """Matrices [members, ..., inputs, outputs] that scale the size of their input by about `gain`."""
@@ -23,6 +25,23 @@ def norm(x: Tensor) -> Tensor:
     return functional.layer_norm(x, x.shape[-1:])
 
 
+def column_norm(columns: Tensor) -> Tensor:
+    """`norm` for [..., width, count]."""
+    centred = columns - columns.mean(-2, keepdim=True)
+    return centred * (centred * centred).mean(-2, keepdim=True).add_(1e-5).rsqrt_()
+
+
+def long_product(rows: Tensor, matrix: Tensor, bias: Tensor) -> Tensor:
+    """rows [count, inputs] · matrix + bias, for a whole slide's tiles.
+
+    As a convolution it goes to oneDNN, which on AMD processors is twice as fast as the library behind `@`.
+    """
+    if not rows.is_cpu or len(rows) < _LONG:
+        return torch.addmm(bias, rows, matrix)
+    image = rows[None, None].permute(0, 3, 1, 2)
+    return functional.conv2d(image, matrix.T[..., None, None], bias)[0, :, 0].T
+
+
 class Linear(nn.Module):
     def __init__(self, members: int, inputs: int, outputs: int, gain: float = 1.0) -> None:
         super().__init__()
@@ -31,6 +50,10 @@ class Linear(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.baddbmm(self.bias, x.flatten(1, -2), self.weight).unflatten(1, x.shape[1:-1])
+
+    def for_columns(self, columns: Tensor) -> Tensor:
+        """The same map of [members, patients, inputs, count]."""
+        return self.weight.mT[:, None] @ columns + self.bias[..., None]
 
 
 class TokenLinear(nn.Module):

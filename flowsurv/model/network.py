@@ -38,10 +38,10 @@ class Network(nn.Module):
     def encode(self, batch: Summaries) -> tuple[Tensor, Tensor]:
         """The tokens, zero for an absent modality, and the slide tokens' attention to the tiles."""
         has_slide, has_genes = batch.has[:, SLIDE], batch.has[:, GENES]
-        real = batch.tile_mask & has_slide[:, None]
-        slide, attention = self.slide(
-            batch.tiles.where(real[..., None], 0), batch.tile_scores.where(real, 0), real | ~has_slide[:, None]
-        )
+        tiles, scores, real = batch.tiles, batch.tile_scores, batch.tile_mask & has_slide[:, None]
+        if not real.all():
+            tiles, scores = tiles.where(real[..., None], 0), scores.where(real, 0)
+        slide, attention = self.slide(tiles, scores, real | ~has_slide[:, None])
         genes = self.genes(batch.genes.where(has_genes[:, None, None], 0))
         return torch.stack([slide, genes], 2).where(batch.has[:, :2, None, None], 0), attention
 
@@ -52,7 +52,12 @@ class Network(nn.Module):
     def complete(self, tokens: Tensor, has: Tensor) -> Tensor:
         """Real tokens where `has` [patients, 2], and recovered ones elsewhere."""
         known = has[..., None, None]
-        return tokens if known.all() else tokens.where(known, self.recover(tokens.where(known, 0)))
+        real = tokens.where(known, 0).unbind(2)
+        sides = [
+            real[side] if has[:, side].all() else real[side].where(known[:, side], self.recovery(real[1 - side], side))
+            for side in (SLIDE, GENES)
+        ]
+        return torch.stack(sides, 2)
 
     def fuse(self, tokens: Tensor) -> Fused:
         count, width = tokens.shape[-2:]
@@ -62,13 +67,17 @@ class Network(nn.Module):
             hidden = mixed.view_as(tokens) - self.position
             take = take + attention[..., :count].sum(-2)  # The residual path, and what every query attends to.
         # The linear scores pass whole: slide tokens each hold the bag's score, gene tokens a share of theirs.
-        linear = hidden[..., 0].sum(-1) * torch.stack([self.slide.unit / count, self.genes.unit])
+        linear = hidden[..., 0].sum(-1) * torch.stack([self.slide.unit / count, self.genes.unit], -1).view(-1, 1, 2)
         learned = (hidden * self.head).sum((-1, -2)) / (count * width) ** 0.5
         return Fused(linear + learned, hidden, take / take.sum(-1, keepdim=True))
 
-    def draw(self, tokens: Tensor, missing: int, draws: int, seed: int = 0) -> Tensor:
-        """Completed `tokens` with the missing modality drawn from p(missing | observed), on a new third axis."""
-        drawn = tokens[:, :, None].repeat(1, 1, draws, 1, 1, 1)
-        density = self.recovery.density(missing)
-        drawn[:, :, :, missing] += density.sample(tokens[:, :, 1 - missing], draws, seed)
-        return drawn
+    def outlook(self, tokens: Tensor, missing: int | None, draws: int) -> Tensor:
+        """`Fused.parts` of completed tokens, [members, patients, 1 or 1 + draws, 2].
+
+        First as they are; then, if a modality is `missing`, with each seeded draw of it from p(missing | observed).
+        """
+        if missing is None:
+            return self.fuse(tokens).parts[:, :, None]
+        drawn = tokens[:, :, None].repeat(1, 1, 1 + draws, 1, 1, 1)
+        drawn[:, :, 1:, missing] += self.recovery.density(missing).sample(tokens[:, :, 1 - missing], draws, seed=0)
+        return self.fuse(drawn.flatten(1, 2)).parts.unflatten(1, (-1, 1 + draws))

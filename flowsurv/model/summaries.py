@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from flowsurv.model.layers import long_product
+
 _LEARNED_GROUPS = 6
 
 
@@ -44,7 +46,7 @@ class TileSummary(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """[tiles, features] to [tiles, components]."""
-        return features @ self.basis - self.offset
+        return long_product(features, self.basis, -self.offset)
 
     def score(self, components: Tensor) -> Tensor:
         """[members, tiles]. The mean over a bag is its ridge score."""

@@ -134,7 +134,9 @@ class Encoding:
 
         def encode(index: int, rows: np.ndarray) -> np.ndarray:
             tiles = (np.asarray(self._sets[index].read(row, self._encoder.pixels)) for row in rows)
-            features = self._encoder(np.stack([*map(normalise, tiles)] if self._recipe.stain == "macenko" else [*tiles]))
+            features = self._encoder(
+                np.stack([*map(normalise, tiles)] if self._recipe.stain == "macenko" else [*tiles])
+            )
             if not np.isfinite(features).all():
                 raise FlowSurvError(f"'{self._recipe.encoder}' gave features that are not finite numbers.")
             with caching:

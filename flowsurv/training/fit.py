@@ -34,6 +34,10 @@ class Fit:
     left_out_by: Tensor
 
 
+def total_loss(terms: dict[str, Tensor], settings: Settings) -> Tensor:
+    return torch.stack([settings.loss_weights[name] * term for name, term in terms.items()]).sum(0)
+
+
 @one_thread()
 def fit_fold(
     train: Dataset, settings: Settings, seed: int, task: str = "Training", progress: Progress = silent
@@ -69,8 +73,7 @@ def fit_risks(train: Dataset, settings: Settings, seed: int, report: Callable[[i
         def loss(rows: Tensor) -> Tensor:
             chosen = Outcomes(time[rows], event[rows], outcomes.classes[rows])
             terms = losses(model.network, data.batch(rows, settings.tiles_a_step), chosen, edges, baseline)
-            total = torch.stack([settings.loss_weights[name] * term for name, term in terms.items()]).sum(0)
-            return (total * learns[:, rows]).mean(1).sum()
+            return (total_loss(terms, settings) * learns[:, rows]).mean(1).sum()
 
         parameters = [*model.network.parameters(), baseline]
         optimise(parameters, loss, len(time), settings, report)
