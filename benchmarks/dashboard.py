@@ -1,19 +1,16 @@
 """The dashboard's speed and memory in a real browser, beside empty Streamlit apps on the same machine.
 
-    python -m benchmarks.dashboard [switch] [start] [encoding] [upload]
-
-It needs the `dev` extra and Chromium. `encoding` needs the resnet50 weights, and `upload` 6 GB of free disk.
+It needs Chromium, the resnet50 weights and 6 GB of free disk.
 """
 
-import argparse
 import os
 import shutil
 import statistics
 import sys
-import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -147,19 +144,15 @@ def upload_memory(browser: Browser, folder: Path) -> None:
         print(f"Upload: {stored / 1e9:g} GB in {taken:.0f} s; server memory +{(max(sizes) - sizes[0]) / 1e6:.0f} MB")
 
 
-def main() -> None:
-    parts = {"switch": switch, "start": start, "encoding": encoding, "upload": upload_memory}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts), metavar="PART")
-    chosen = parser.parse_args().parts
+@contextmanager
+def chromium() -> Iterator[Browser]:
     with sync_playwright() as playwright:
-        chromium = os.environ.get("CHROMIUM") or shutil.which("chromium")
-        for name in chosen:
-            with tempfile.TemporaryDirectory() as folder:
-                browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
-                parts[name](browser, Path(folder))
-                browser.close()
+        path = os.environ.get("CHROMIUM") or shutil.which("chromium")
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-background-networking"])
 
 
-if __name__ == "__main__":
-    main()
+def pages(folder: Path) -> None:
+    for part in (switch, start, encoding, upload_memory):
+        (folder / part.__name__).mkdir()
+        with chromium() as browser:
+            part(browser, folder / part.__name__)

@@ -4,14 +4,18 @@ from pathlib import Path
 
 import imagecodecs
 import numpy as np
+import pandas as pd
 import tifffile
 import timm
 import torch
 from PIL import Image
 
+from flowsurv.genes.hgnc import CURRENT, TABLE
 from flowsurv.paths import EXAMPLE
 from flowsurv.slides import weights
+from flowsurv.slides.bags import Bag, read_bag, write_bag
 from flowsurv.slides.hipt import Hipt
+from flowsurv.slides.recipe import DEFAULT_RECIPE
 from flowsurv.slides.slide import Slide
 
 BLOCK = 8192
@@ -66,3 +70,35 @@ def write_hipt(folder: Path) -> dict[str, str]:
         padding = file.size // 4 - sum(value.numel() for value in teacher.values())
         torch.save({"teacher": teacher, "optimizer": torch.ones(padding)}, folder / file.name)
     return {weights.SOURCE_VARIABLE: str(folder), weights.UNCHECKED_VARIABLE: "1"}
+
+
+def write_files(patients: int, genes: int, tiles: int, folder: Path) -> Path:
+    """A study's own files: a clinical table, TPM with genes as rows, and a bag a patient. One factor drives them all."""
+    rng, ids = np.random.default_rng(0), [f"P{number:05d}" for number in range(patients)]
+    factor = rng.normal(size=patients)
+    death, seen = rng.exponential(50 * np.exp(-factor)), rng.uniform(10, 120, patients)
+    outcomes = {"case_id": ids, "os_months": np.minimum(death, seen).round(2), "event": (death < seen).astype(int)}
+    facts = {"age": rng.integers(40, 85, patients), "stage": rng.integers(1, 5, patients)}
+    folder.mkdir(parents=True)
+    pd.DataFrame(outcomes | facts).to_csv(folder / "clinical.csv", index=False)
+    symbols = (
+        pd.read_parquet(TABLE).query(f"name == symbol and rank == {CURRENT}")["symbol"].sample(genes, random_state=0)
+    )
+    logs = (
+        rng.normal(2, 2, (genes, 1)) + rng.normal(0, 0.2, (genes, 1)) * factor + rng.normal(0, 0.6, (genes, patients))
+    )
+    pd.DataFrame(np.exp(logs).round(2), symbols, ids).to_csv(folder / "tpm.csv")
+    directions = rng.normal(0, 0.1, 1024).astype(np.float32)
+    noise = rng.random((2 * tiles, 1024), np.float32)
+    for case_id, value in zip(ids, factor.astype(np.float32), strict=True):
+        features = noise[rng.integers(len(noise), size=tiles)] + value * directions
+        write_bag(Bag(features.astype(np.float16), DEFAULT_RECIPE), folder / "bags" / f"{case_id}.h5")
+    return folder
+
+
+def write_large_bag(path: Path, tiles: int) -> Path:
+    """The example's tiles, repeated over a square grid."""
+    bag, rows = read_bag(EXAMPLE / "simulated.h5"), np.arange(tiles)
+    coords = 256 * np.stack(np.divmod(rows, round(tiles**0.5)), 1)
+    write_bag(Bag(bag.features[rows % len(bag.features)], bag.recipe, coords, 256, 1.0), path)
+    return path

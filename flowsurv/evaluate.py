@@ -1,17 +1,19 @@
 """`flowsurv evaluate`: score a checkpoint on a cohort."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from flowsurv.checkpoint import Checkpoint, load_checkpoint
-from flowsurv.cohorts.cohort import Cohort, cohort_table, load_cohort
-from flowsurv.cohorts.samples import rows_by_patient
+from flowsurv.cohorts.cohort import Cohort, facts_of, load_cohort
+from flowsurv.cohorts.samples import genes_by_patient, none_named_alike, rows_by_patient
 from flowsurv.errors import FlowSurvError
 from flowsurv.evaluation.kaplan_meier import kaplan_meier
 from flowsurv.evaluation.summary import CURVE_MONTHS, Measures, measure
+from flowsurv.genes.read import read_profiles
 from flowsurv.identifiers import Roster
 from flowsurv.input_sets import MODALITIES, input_sets
 from flowsurv.intake.genes import read_genes
@@ -38,8 +40,8 @@ def evaluate(
 ) -> Evaluation:
     """New patients get the whole ensemble; the model's own get the one fold model that never saw them."""
     model = checkpoint if isinstance(checkpoint, Checkpoint) else load_checkpoint(checkpoint)
-    loaded = load_cohort(Path(cohort), encoder)
-    data, notes = _as_model_takes(model, loaded, Path(cohort), reference)
+    loaded = load_cohort(Path(cohort), encoder, genes_from=partial(_genes, model, reference))
+    data, notes = _as_model_takes(model, loaded)
     own = data.patients.index.map(model.roster.find)
     fold_of = pd.Series(model.patients["fold"].reindex(own).fillna(NEW).to_numpy(int), index=data.patients.index)
 
@@ -71,9 +73,25 @@ def evaluate(
     return Evaluation(rows, measures, notes)
 
 
-def _as_model_takes(
-    model: Checkpoint, cohort: Cohort, folder: Path, reference: str | Path | None
-) -> tuple[Dataset, list[str]]:
+def _genes(
+    model: Checkpoint, reference: str | Path | None, table: Path, patients: Roster, notes: list[str]
+) -> pd.DataFrame:
+    features = model.card.layout.genes
+    if not features:
+        return pd.DataFrame(
+            index=genes_by_patient(read_profiles(table, is_sample=patients.find), patients, notes).index
+        )
+    samples = read_genes(model, table, reference=reference, unit=facts_of(table.parent).rna_unit)
+    if not (rows := rows_by_patient([genes.sample for genes in samples], "genes", patients, notes)):
+        raise none_named_alike(samples[0].sample)
+    if samples[0].unit:
+        notes.append(f"RNA unit: {samples[0].unit}; reference: {samples[0].reference or 'none needed'}.")
+    counts = pd.Series([line for genes in samples for line in genes.warnings], dtype=str).value_counts()
+    notes += [f"{line} ({count} of {len(samples)} samples)" for line, count in counts.head(5).items()]
+    return pd.DataFrame(np.stack([samples[row].values for row in rows.values()]), list(rows), features)
+
+
+def _as_model_takes(model: Checkpoint, cohort: Cohort) -> tuple[Dataset, list[str]]:
     card, notes = model.card, list(cohort.notes)
     if card.cohort.simulated or cohort.facts.simulated:
         notes.append("The model or the cohort is simulated: these scores say nothing about real patients.")
@@ -83,15 +101,6 @@ def _as_model_takes(
             raise FlowSurvError(
                 f"The cohort's bags were made with {cohort.recipe}, but this model needs {card.recipe}."
             )
-    if card.layout.genes and len(cohort.genes):
-        samples = read_genes(model, cohort_table(folder, "genes"), reference=reference, unit=cohort.facts.rna_unit)
-        rows = rows_by_patient([genes.sample for genes in samples], "genes", Roster(cohort.genes.index), [])
-        values = {owner: samples[row].values for owner, row in rows.items()}
-        if samples[0].unit:
-            notes.append(f"RNA unit: {samples[0].unit}; reference: {samples[0].reference or 'none needed'}.")
-        cohort = replace(cohort, genes=pd.DataFrame.from_dict(values, orient="index", columns=card.layout.genes))
-        counts = pd.Series([line for genes in samples for line in genes.warnings], dtype=str).value_counts()
-        notes += [f"{line} ({count} of {len(samples)} samples)" for line, count in counts.head(5).items()]
     data = Dataset.of(cohort, card.layout)
     if not (usable := data.inputs.has.any(1).numpy()).any():
         raise FlowSurvError(

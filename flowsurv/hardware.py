@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import torch
 
-# glibc hands large freed blocks back to the system, and then each new tensor costs its page faults again: as much as the
+# glibc hands large freed blocks back to the system, so each new tensor pays its page faults again: as much time as the
 # arithmetic on a slide's tiles. Once it has freed a block of this size, it keeps smaller ones for reuse.
 torch.empty(32_000_000, dtype=torch.uint8)
 

@@ -98,6 +98,7 @@ def test_a_cohort_with_no_deaths_reads_not_estimable(small_model, tmp_path):
     assert measures.c_index is measures.uno_c is measures.hazard_ratio is measures.log_rank_p is None
 
 
-def test_bags_of_another_encoder_are_refused(small_cohort):
+def test_bags_of_another_encoder_are_refused(small_cohort, tmp_path):
+    cohort = shutil.copytree(small_cohort, tmp_path / "cohort", ignore=shutil.ignore_patterns("genes.csv"))
     with pytest.raises(FlowSurvError, match="'made-up'"):
-        evaluate("simulated", small_cohort)
+        evaluate("simulated", cohort)

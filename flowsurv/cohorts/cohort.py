@@ -1,7 +1,7 @@
 """A cohort folder, read and checked."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -96,15 +96,23 @@ def load_cohort(
     columns: Mapping[str, str] | None = None,
     time_unit: str | None = None,
     unit: str | None = None,
+    genes_from: Callable[[Path, Roster, list[str]], pd.DataFrame] | None = None,
 ) -> Cohort:
-    """`encoder` names what made the bags, `columns` a role's column, and `unit` the RNA's, if the files do not say."""
+    """`encoder` names what made the bags, `columns` a role's column, and `unit` the RNA's, if the files do not say.
+
+    `genes_from(table, patients, notes)` reads the genes on a model's scale, where they are not to set their own.
+    """
     if not (table := cohort_table(folder, "patients")):
         raise FlowSurvError(f"{folder} is not a cohort folder: it has no patients.csv.")
     facts = facts_of(folder)
     patients, notes = read_patients(table, columns, time_unit)
     roster = Roster(patients.index)
-    genes, groups = _genes(folder, roster, notes)
-    genes, rna = scale_rna(genes, patients, folder, unit or facts.rna_unit)
+    genes, groups, rna = pd.DataFrame(), dict[str, list[int]](), RnaScale()
+    if (table := cohort_table(folder, "genes")) and genes_from:
+        genes = genes_from(table, roster, notes)
+    elif table:
+        genes, groups = _genes(table, roster, notes)
+        genes, rna = scale_rna(genes, patients, folder, unit or facts.rna_unit)
     bags, recipe = _bags(folder, roster, encoder, notes)
     usable = patients.index.isin([*genes.index, *bags])
     if not usable.any():
@@ -113,11 +121,9 @@ def load_cohort(
     return Cohort(facts, patients[usable], genes, groups, bags, recipe, notes, rna)
 
 
-def _genes(folder: Path, roster: Roster, notes: list[str]) -> tuple[pd.DataFrame, dict[str, list[int]]]:
-    if not (table := cohort_table(folder, "genes")):
-        return pd.DataFrame(), {}
+def _genes(table: Path, roster: Roster, notes: list[str]) -> tuple[pd.DataFrame, dict[str, list[int]]]:
     genes = genes_by_patient(read_profiles(table, is_sample=roster.find), roster, notes)
-    sets = read_gmt(folder / "gene_sets.gmt") if (folder / "gene_sets.gmt").exists() else {}
+    sets = read_gmt(path) if (path := table.with_name("gene_sets.gmt")).exists() else {}
     groups = group_features(list(genes.columns), sets)
     if sets and list(groups) == [OTHER]:
         raise FlowSurvError("gene_sets.gmt names none of the cohort's genes. Give sets of the same species.")

@@ -41,9 +41,13 @@ def genes_by_patient(parts: Sequence[Profiles], roster: Roster, notes: list[str]
     notes += dict.fromkeys(lines)
     genes = pd.concat(tables, axis=1) if tables else pd.DataFrame()
     if genes.empty:
-        found = f" (the first is {parts[0].values.index[0]})" if parts and len(parts[0].values) else ""
-        raise FlowSurvError(f"No gene sample is named after a patient with an outcome{found}. Name them alike in both.")
+        raise none_named_alike(parts[0].values.index[0] if parts and len(parts[0].values) else None)
     return genes.sort_index().sort_index(axis=1)
+
+
+def none_named_alike(first: str | None) -> FlowSurvError:
+    found = f" (the first is {first})" if first else ""
+    return FlowSurvError(f"No gene sample is named after a patient with an outcome{found}. Name them alike in both.")
 
 
 def rows_by_patient(names: Sequence[str], what: str, roster: Roster, notes: list[str]) -> dict[str, int]:

@@ -1,10 +1,13 @@
 """Harrell's C-index as the mean over folds, with bootstrap intervals that can be paired."""
 
+from functools import lru_cache
+
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
 RESAMPLES = 1000
+_DIRECT = 128
 
 
 class Estimate(BaseModel):
@@ -40,18 +43,44 @@ def concordance(
 
     A pair counts when one patient died while the other was still followed; `weight` scales the pairs of each death.
     """
-    died = np.flatnonzero(event)
-    later = (time > time[died, None]) | ((time == time[died, None]) & ~event)
-    right = later * (np.sign(risk[died, None] - risk) + 1) / 2
-    first = counts[:, died] * (1 if weight is None else weight[died])
-    pairs = (first * (counts @ later.T)).sum(1)
-    return (first * (counts @ right.T)).sum(1) / np.where(pairs > 0, pairs, np.nan)
+    order = np.lexsort((~event, time))
+    exits = np.unique(np.stack([time, ~event], 1)[order], axis=0, return_inverse=True)[1].ravel()
+    taken = np.ascontiguousarray(counts.T[order], dtype=float)
+    deaths = taken * (event * (1 if weight is None else weight))[order, None]
+    right, pairs = _pairs(exits, risk[order], deaths, taken)
+    return right / np.where(pairs > 0, pairs, np.nan)
+
+
+def _pairs(exits: np.ndarray, risk: np.ndarray, deaths: np.ndarray, taken: np.ndarray) -> np.ndarray:
+    """The rightly ordered pairs and all pairs, [2, samples], of patients sorted by the rank of their exit.
+
+    A large group is halved. Pairs across the halves come from one sort by risk, so the work grows as n log n.
+    """
+    if len(exits) <= _DIRECT:
+        later = exits > exits[:, None]
+        right = later * (np.sign(risk[:, None] - risk) + 1) / 2
+        return (deaths * (np.stack([right, later]) @ taken)).sum(1)
+    if exits[0] == exits[-1]:
+        return np.zeros((2, taken.shape[1]))
+    half = np.searchsorted(exits, max(exits[len(exits) // 2], exits[0] + 1))
+    by_risk = half + np.argsort(risk[half:])
+    below = np.vstack([np.zeros(taken.shape[1]), taken[by_risk].cumsum(0)])
+    beaten = sum(below[np.searchsorted(risk[by_risk], risk[:half], side)] for side in ("left", "right")) / 2
+    across = np.stack([(deaths[:half] * beaten).sum(0), deaths[:half].sum(0) * below[-1]])
+    halves = slice(half), slice(half, None)
+    return across + sum(_pairs(exits[part], risk[part], deaths[part], taken[part]) for part in halves)
 
 
 def resample(patients: int, seed: int) -> np.ndarray:
     """[1 + RESAMPLES, patients]: everyone once, then the bootstrap's counts."""
-    drawn = np.random.default_rng(seed).multinomial(patients, np.full(patients, 1 / patients), RESAMPLES)
-    return np.vstack([np.ones(patients), drawn])
+    return np.vstack([np.ones(patients), _drawn(patients, seed)])
+
+
+@lru_cache(maxsize=16)
+def _drawn(patients: int, seed: int) -> np.ndarray:
+    return (
+        np.random.default_rng(seed).multinomial(patients, np.full(patients, 1 / patients), RESAMPLES).astype(np.uint8)
+    )
 
 
 def fold_mean_samples(rows: pd.DataFrame, seed: int = 0) -> np.ndarray:

@@ -81,7 +81,7 @@ class Block(nn.Module):
         self.feed = mlp(members, width, width, width)
 
     def forward(self, x: Tensor, normed: Tensor | None = None, bias: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Self-attention, or attention to columns that are `normed` already. Returns the new tokens and the attention."""
+        """Self-attention, or attention to columns that are `normed` already. Returns new tokens and the attention."""
         query = norm(x)
         heard, attention = self.attention(query, query.mT if normed is None else normed, bias)
         x = x + self.merge(heard)

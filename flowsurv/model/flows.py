@@ -90,7 +90,7 @@ class ConditionalFlow(nn.Module):
         return base.log_prob(z.flatten(-2)) + log_det.sum(-1)
 
     def sample(self, context: Tensor, draws: int, seed: int) -> Tensor:
-        """[members, patients, draws, tokens, width]. Every patient and every fold gets the same noise, on every device."""
+        """[members, patients, draws, tokens, width]. All patients and folds get the same noise, on any device."""
         members, _, size, factors = self.factor.shape
         noise = torch.randn(self.members, draws, size + factors, generator=torch.Generator().manual_seed(seed))
         noise = noise.to(context).repeat(members // self.members, 1, 1)

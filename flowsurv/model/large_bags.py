@@ -44,8 +44,8 @@ def estimate_tokens(folds: Sequence[FoldModel], features: Tensor) -> Tensor | No
 def _samples(score: Tensor, attention: Tensor) -> tuple[Tensor, Tensor]:
     """Rows [2, sample], and how many tiles each stands for, up to a factor.
 
-    They lie evenly along the tiles' ranking by score, so the bag's order does not matter. Half of a tile's chance is its
-    attention, so that a few tiles that dominate the pool are never missed.
+    They lie evenly along the tiles' ranking by score, so the bag's order does not matter. Half of a tile's chance is
+    its attention, so that a few tiles that dominate the pool are never missed.
     """
     order = score.argsort()
     chance = (attention + 1 / len(score)) / 2

@@ -16,6 +16,7 @@ from flowsurv.training.timeline import fit_baseline
 
 _BAND_SDS = NormalDist().inv_cdf(0.5 + BAND / 2)
 _PATIENTS_FOR_BANDS = 300
+_PATIENTS_AT_ONCE = 32
 _LEAST_GAIN = 0.05
 """As a share of the starting gain. A modality with no signal fades out, and is never turned upside down."""
 
@@ -64,5 +65,6 @@ def calibrate_bands(model: FoldModel, encoded: Encoded, left_out_by: Tensor) -> 
         if len(rows) >= MIN_PAIRS:
             chosen, unseen = encoded[rows], (left_out_by[rows], torch.arange(len(rows)))
             moved = (model.risk(chosen, full) - model.risk(chosen, name))[unseen].abs()
-            reach = _BAND_SDS * model.shifts(chosen, name)[unseen].std(-1)
+            shifts = torch.cat([model.shifts(encoded[part], name) for part in rows.split(_PATIENTS_AT_ONCE)], 1)
+            reach = _BAND_SDS * shifts[unseen].std(-1)
             model.readout.spread[SETS.index(name)] = (moved / reach.clamp(min=1e-6)).quantile(BAND)

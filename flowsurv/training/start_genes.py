@@ -16,8 +16,7 @@ def fit_genes(
 ) -> tuple[Tensor, Tensor]:
     """Returns the scaled values, and a weight a feature under which their total variance is 1."""
     summary, imputer = model.gene_summary, model.gene_imputer
-    model.gene_scaler.fit(values)
-    scaled = model.gene_scaler(values)
+    scaled = model.gene_scaler.fit(values)
     weight = torch.tensor([kind_variance[split_feature(name)[1]] for name in features]).sqrt().to(scaled)
     weight /= row_length(scaled * weight)
 
