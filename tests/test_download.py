@@ -1,14 +1,18 @@
 """Downloads, against a server on loopback."""
 
 import hashlib
+import re
+import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from flowsurv import FlowSurvError
 from flowsurv.cohorts.download import Pinned, fetch, fetch_existing
+from flowsurv.cohorts.tcga_sources import hipt_bag
 from flowsurv.progress import silent
 
 
@@ -67,3 +71,37 @@ def test_a_cut_off_download_leaves_nothing_broken_and_resumes(mirror):
 def test_an_incomplete_mirror_is_refused(mirror):
     with pytest.raises(FlowSurvError, match="1 of the 2 files"):
         fetch_existing([Pinned("repo/a"), Pinned("repo/absent")], 2, "Fetching", silent)
+
+
+@pytest.mark.parametrize("name", ["a", "absent"])
+def test_a_file_can_be_saved_by_hand_as_the_message_says(mirror, name):
+    file = Pinned(f"repo/{name}", hashlib.sha256(b"a" * 100).hexdigest())
+    mirror.cut.add("/repo/a")
+    with pytest.raises(FlowSurvError) as raised:
+        fetch(file)
+    place = Path(re.search(rf"save https://\S+/repo/{name} as (.+?)\.( |$)", str(raised.value))[1])
+    place.write_bytes(b"a web page")
+    with pytest.raises(FlowSurvError, match="there now is damaged"):
+        fetch(file)
+    place.write_bytes(b"a" * 100)
+    mirror.asked.clear()
+    assert fetch(file) == place and not mirror.asked
+
+
+def test_a_set_can_be_carried_over_from_another_machine_as_the_message_says(mirror, tmp_path, monkeypatch):
+    files = [Pinned(f"repo/{name}") for name in ("absent", "a", "b", "c")]
+    with monkeypatch.context() as connected:
+        connected.setenv("FLOWSURV_CACHE", str(tmp_path / "connected"))
+        fetch_existing(files, 3, "Fetching", silent)
+    mirror.cut.update(mirror.files)
+    with pytest.raises(FlowSurvError) as raised:
+        fetch_existing(files, 3, "Fetching", silent)
+    place = re.search(r"`downloads` into (.+)\.$", str(raised.value))[1]
+    shutil.copytree(tmp_path / "connected" / "downloads", place, dirs_exist_ok=True)
+    mirror.asked.clear()
+    assert len(fetch_existing(files, 3, "Fetching", silent)) == 3 and not mirror.asked
+
+
+def test_a_slides_file_fits_the_path_limit_of_windows(monkeypatch):
+    monkeypatch.setenv("FLOWSURV_CACHE", f"C:/Users/{'u' * 40}/AppData/Local/flowsurv/flowsurv/Cache")
+    assert len(str(hipt_bag("TCGA-05-4398-01Z-00-DX1.269bc75f-492e-48b1-87ee-85924aa80e74").cached)) < 260
