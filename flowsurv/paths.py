@@ -17,9 +17,9 @@ EXAMPLE = _PACKAGE / "example"
 
 def cache_folder() -> Path:
     """`FLOWSURV_CACHE`, or the platform's cache folder for this user."""
-    return Path(os.environ.get("FLOWSURV_CACHE") or platformdirs.user_cache_dir("flowsurv"))
+    return Path(os.environ.get("FLOWSURV_CACHE") or platformdirs.user_cache_dir("flowsurv")).expanduser()
 
 
 def data_folder() -> Path:
     """`FLOWSURV_DATA`, or the platform's data folder for this user: what the dashboard trains and downloads."""
-    return Path(os.environ.get("FLOWSURV_DATA") or platformdirs.user_data_dir("flowsurv"))
+    return Path(os.environ.get("FLOWSURV_DATA") or platformdirs.user_data_dir("flowsurv")).expanduser()

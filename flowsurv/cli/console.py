@@ -1,10 +1,29 @@
 """Notes and progress, on standard error so that results can be piped."""
 
+import codecs
+import io
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from flowsurv.progress import Progress
+
+_PLAIN = str.maketrans({"µ": "u", "×": "x", "…": "...", "–": "-", "−": "-", "“": '"', "”": '"'})
+
+
+def _spell_plainly(error: UnicodeError) -> tuple[str, int]:
+    if not isinstance(error, UnicodeEncodeError):
+        raise error
+    plain = error.object[error.start : error.end].translate(_PLAIN)
+    return plain.encode("ascii", "backslashreplace").decode(), error.end
+
+
+def print_in_any_encoding() -> None:
+    """A pipe on Windows, or an old locale, lacks characters that reports and file names hold."""
+    codecs.register_error("flowsurv", _spell_plainly)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="flowsurv")
 
 
 def note(text: str) -> None:

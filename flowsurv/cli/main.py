@@ -6,7 +6,7 @@ import warnings
 import typer
 
 from flowsurv.cli import app, compare, data, embed, evaluate, predict, train
-from flowsurv.cli.console import note
+from flowsurv.cli.console import note, print_in_any_encoding
 from flowsurv.errors import FlowSurvError
 
 cli = typer.Typer(
@@ -22,6 +22,7 @@ cli.add_typer(data.commands, name="data")
 
 
 def main() -> None:
+    print_in_any_encoding()
     warnings.showwarning = lambda message, *_: note(f"Warning: {message}")
     try:
         cli(prog_name="flowsurv")
