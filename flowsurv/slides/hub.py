@@ -1,6 +1,7 @@
 """Networks from timm and Hugging Face. No code from a model's repository is ever run."""
 
 import json
+import pickle
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,13 +9,17 @@ from typing import Any
 
 import timm
 import torch
-from huggingface_hub import hf_hub_download
+from safetensors import SafetensorError
 from timm.layers import SwiGLUPacked
 from torch import Tensor, nn
 
 from flowsurv.errors import FlowSurvError
+from flowsurv.slides.hub_files import CONFIG, PREPROCESSOR, WEIGHTS, hub_folder
 from flowsurv.slides.presets import IMAGENET, PRESETS, Colours, Preset
 from flowsurv.slides.weights import WeightsUnavailableError
+
+_UNLOADABLE = (RuntimeError, ValueError, TypeError, LookupError, AttributeError)
+_DAMAGED = (OSError, EOFError, SafetensorError, pickle.UnpicklingError)
 
 
 @dataclass(frozen=True)
@@ -32,62 +37,74 @@ def is_known(name: str) -> bool:
 
 def load_pretrained(name: str) -> Pretrained:
     """A preset, a timm model, or a Hugging Face repository in the layout of timm or of transformers."""
-    repository = PRESETS[name].repository if name in PRESETS else name if "/" in name else None
+    folder = None
     try:
         if name in PRESETS:
-            return _preset(PRESETS[name])
-        if repository is None or "architecture" in _settings(repository, "config.json"):
-            return _timm(f"hf-hub:{repository}" if repository else name)
-        return _transformers(repository)
-    except OSError as error:
-        raise WeightsUnavailableError(
-            f"The weights of '{name}' could not be downloaded. Check the name and the connection; for a gated model, "
-            f"accept its terms at huggingface.co/{repository or 'timm/' + name} and set HF_TOKEN."
-        ) from error
-    except (RuntimeError, ValueError, TypeError, LookupError, AttributeError) as error:
+            folder = hub_folder(PRESETS[name].repository, CONFIG, WEIGHTS)
+            return _preset(PRESETS[name], folder)
+        if "/" in name:
+            folder = hub_folder(name, CONFIG)
+            is_timm = "architecture" in _settings(folder / CONFIG)
+            folder = hub_folder(name, CONFIG, *([] if is_timm else [PREPROCESSOR]), WEIGHTS)
+            return _timm(f"local-dir:{folder}") if is_timm else _transformers(folder)
+        published: Any = timm.get_pretrained_cfg(name)
+        if not published.hf_hub_id:
+            return _timm_by_address(name, published.url)
+        folder = hub_folder(published.hf_hub_id, WEIGHTS)
+        return _timm(name, source="local-dir", file=str(folder))
+    except (*_UNLOADABLE, *_DAMAGED) as error:
+        damage = f" If its files in {folder} were cut off or damaged, fetch them again." if folder else ""
         raise WeightsUnavailableError(
             f"'{name}' is not a pretrained image encoder that timm or transformers can load without extra code. "
-            "Choose another, or make the bags with its own tools."
+            f"Choose another, or make the bags with its own tools.{damage}"
         ) from error
 
 
-def _preset(preset: Preset) -> Pretrained:
+def _preset(preset: Preset, folder: Path) -> Pretrained:
     if preset.library == "transformers":
-        network = _Tokens(_automodel(preset.repository), preset.with_mean)
+        network = _automodel(folder)
     else:
         layers: dict[str, Any] = {"mlp_layer": SwiGLUPacked, "act_layer": nn.SiLU} if preset.swiglu else {}
-        name = f"hf-hub:{preset.repository}"
-        network = _Tokens(
-            timm.create_model(name, pretrained=True, num_classes=0, **preset.options, **layers), preset.with_mean
-        )
-    return Pretrained(network, 224, preset.colours)
+        network = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0, **preset.options, **layers)
+    return Pretrained(_Tokens(network, preset.with_mean), 224, preset.colours)
 
 
-def _timm(name: str) -> Pretrained:
-    model = timm.create_model(name, pretrained=True, num_classes=0)
+def _timm(name: str, **place: str) -> Pretrained:
+    model = timm.create_model(name, pretrained=True, num_classes=0, pretrained_cfg_overlay=place)
     settings = timm.data.resolve_model_data_config(model)
     return Pretrained(model, settings["input_size"][-1], (settings["mean"], settings["std"]))
 
 
-def _transformers(repository: str) -> Pretrained:
-    settings = _settings(repository, "preprocessor_config.json")
+def _timm_by_address(name: str, address: str) -> Pretrained:
+    """A few timm models are not on Hugging Face, and go through torch's cache."""
+    try:
+        return _timm(name)
+    except OSError as error:
+        raise WeightsUnavailableError(
+            f"The weights of '{name}' could not be downloaded. Try again, or fetch {address} "
+            f"into {Path(torch.hub.get_dir(), 'checkpoints')}."
+        ) from error
+
+
+def _transformers(folder: Path) -> Pretrained:
+    settings = _settings(folder / PREPROCESSOR)
     size = settings.get("crop_size") or settings["size"]
     pixels = size if isinstance(size, int) else size.get("height") or size["shortest_edge"]
     colours = settings.get("image_mean", IMAGENET[0]), settings.get("image_std", IMAGENET[1])
-    model = _automodel(repository)
+    model = _automodel(folder)
     model = getattr(model, "vision_model", model)
     has_class_token = any(key.endswith("cls_token") for key, _ in model.named_parameters())
     return Pretrained(_Tokens(model, with_mean=False) if has_class_token else _Pooled(model), pixels, colours)
 
 
-def _automodel(repository: str) -> Any:
+def _automodel(folder: Path) -> Any:
     from transformers import AutoModel
 
-    return AutoModel.from_pretrained(repository, trust_remote_code=False, dtype=torch.float32)
+    return AutoModel.from_pretrained(folder, trust_remote_code=False, dtype=torch.float32)
 
 
-def _settings(repository: str, file: str) -> Any:
-    return json.loads(Path(hf_hub_download(repository, file)).read_bytes())
+def _settings(file: Path) -> Any:
+    return json.loads(file.read_bytes())
 
 
 class _Tokens(nn.Module):

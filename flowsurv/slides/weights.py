@@ -1,10 +1,11 @@
-"""The published weights of the `hipt` encoder: downloaded once and checked, or read from a folder."""
+"""The weights of the `resnet50` and `hipt` encoders: downloaded once and checked, or read from a folder."""
 
 import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from flowsurv.atomic import new_file, remove_leftovers
 from flowsurv.errors import FlowSurvError
 from flowsurv.paths import cache_folder
 from flowsurv.progress import Progress
@@ -14,6 +15,8 @@ SOURCE_VARIABLE = "FLOWSURV_HIPT_WEIGHTS"
 UNCHECKED_VARIABLE = "FLOWSURV_HIPT_UNCHECKED"
 _HOST = "https://media.githubusercontent.com/media"
 _FOLDER = "mahmoodlab/HIPT/master/HIPT_4K/Checkpoints"
+RESNET50 = "timm/resnet50.tv_in1k"
+RESNET50_SHA256 = "5d061a3c593d795bfe682d9b152bafbcf550579873492def3515b46db1189888"
 
 
 class WeightsUnavailableError(FlowSurvError):
@@ -31,6 +34,19 @@ HIPT_FILES = (
     Published("vit256_small_dino.pth", 704238867, "6960cd5a8657dc8bb214671aa0c6dbd3f5b698e84386884955836487ddc89e24"),
     Published("vit4k_xs_dino.pth", 395710078, "2b0bd9e9a602a35f2bb3f76da39d2b53a91f23fc3f115dc59a63267d95ad2b7b"),
 )
+
+
+def resnet50_weights() -> Path:
+    """Checked by hash, since every other ResNet-50's file has the same name and shapes and would load silently."""
+    from flowsurv.slides.hub_files import WEIGHTS, hub_folder, offer_folder
+
+    path = hub_folder(RESNET50, WEIGHTS) / WEIGHTS
+    if not _is_published(path, RESNET50_SHA256):
+        raise WeightsUnavailableError(
+            f"{path} is cut off, damaged or another model's. Fetch {WEIGHTS} (100 MB) from "
+            f"https://huggingface.co/{RESNET50} into {offer_folder(RESNET50)}."
+        )
+    return path
 
 
 def download_notice(encoder: str) -> str | None:
@@ -59,6 +75,10 @@ def hipt_weights(progress: Progress) -> tuple[list[Path], bool]:
     return paths, not other
 
 
+def _is_published(path: Path, sha256: str) -> bool:
+    return path.is_file() and file_hash(path) == sha256
+
+
 def _source() -> str:
     host = os.environ.get("FLOWSURV_MIRROR") or _HOST
     return (os.environ.get(SOURCE_VARIABLE) or f"{host.rstrip('/')}/{_FOLDER}").rstrip("/")
@@ -82,13 +102,18 @@ def _download(file: Published, progress: Progress) -> Path:
     from filelock import FileLock
 
     path = _folder() / file.name
-    path.parent.mkdir(parents=True, exist_ok=True)
+    if _is_published(path, file.sha256):
+        return path
     pooch.get_logger().setLevel(logging.WARNING)
-    downloader = pooch.HTTPDownloader(progressbar=_Megabytes(file, progress), timeout=60, chunk_size=1 << 20)
+    downloader = pooch.HTTPDownloader(progressbar=_Megabytes(file, progress), timeout=(5, 60), chunk_size=1 << 20)
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):
-            if not path.exists() or file_hash(path) != file.sha256:
-                pooch.retrieve(f"{_source()}/{file.name}", file.sha256, file.name, path.parent, downloader=downloader)
+            if not _is_published(path, file.sha256):
+                remove_leftovers(path)
+                with new_file(path) as partial:
+                    address = f"{_source()}/{file.name}"
+                    pooch.retrieve(address, file.sha256, partial.name, partial.parent, downloader=downloader)
     except OSError as error:
         raise _unavailable(f"the download of {file.name} failed") from error
     except ValueError as error:
@@ -100,7 +125,8 @@ def _unavailable(cause: str) -> WeightsUnavailableError:
     return WeightsUnavailableError(
         f"The hipt encoder's weights are not at hand: {cause}. Download "
         f"{' and '.join(f'{_HOST}/{_FOLDER}/{file.name}' for file in HIPT_FILES)} "
-        f"({_gigabytes()}, non-commercial academic use) into a folder, and set {SOURCE_VARIABLE} to it. "
+        f"({_gigabytes()}, non-commercial academic use) into {_folder()}, "
+        f"or into another folder that you name in {SOURCE_VARIABLE}. "
         "The model tcga-coadread takes slides without them, and every model takes genes alone."
     )
 
