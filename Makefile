@@ -37,6 +37,9 @@ gene-names: .venv/.ready
 	$(BIN)/python -m flowsurv.genes.hgnc_build
 
 .venv/.ready: requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+		echo "FlowSurv needs Python 3.11 or later, which $(PYTHON) is not. Name one: make $(MAKECMDGOALS) PYTHON=python3.11" >&2; \
+		exit 1; }
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -e .
 	touch $@
