@@ -56,6 +56,12 @@ def host(tmp_path, monkeypatch):
         def log_message(self, *_):
             pass
 
+    def resolve(name, *arguments, real=socket.getaddrinfo, **options):
+        if name != "127.0.0.1":
+            pytest.fail(f"{name} was asked for")
+        return real(name, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", resolve)
     digest = hashlib.sha256(CONTENT).hexdigest()
     monkeypatch.setattr(weights, "RESNET50_SHA256", digest)
     monkeypatch.setattr(weights, "HIPT_FILES", [weights.Published(name, 700, digest) for name in ("a.pth", "b.pth")])
@@ -64,9 +70,9 @@ def host(tmp_path, monkeypatch):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         address = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setattr(constants, "ENDPOINT", address)
-        monkeypatch.setattr(
-            constants, "HUGGINGFACE_CO_URL_TEMPLATE", address + "/{repo_id}/resolve/{revision}/{filename}"
-        )
+        template = address + "/{repo_id}/resolve/{revision}/{filename}"
+        for module in (constants, file_download):  # Older releases copy it on import.
+            monkeypatch.setattr(module, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
