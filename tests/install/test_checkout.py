@@ -56,3 +56,11 @@ def test_a_clone_with_autocrlf_has_the_same_bytes(tmp_path):
     for step in (["init"], ["add", "."], ["checkout-index", "--all", f"--prefix={tmp_path / 'clone'}/"]):
         run("git", "-c", "core.autocrlf=true", *step, cwd=source)
     assert [name for name in names if (tmp_path / "clone" / name).read_bytes() != (source / name).read_bytes()] == []
+
+
+def test_the_scripts_own_processes_use_the_checkout(installed):
+    """Training starts Python with -P, which leaves the working folder out of the path."""
+    child = [str(installed.scripts / "python"), "-P", "-c", "import flowsurv; print(flowsurv.__path__[0])"]
+    script = f"import app, subprocess; subprocess.run({child})"
+    found = run(installed.scripts / "python", "-c", script, **installed.options | {"cwd": ROOT})
+    assert found.strip() == str(ROOT / "flowsurv")
