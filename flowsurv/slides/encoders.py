@@ -14,7 +14,7 @@ from flowsurv.hardware import best_device, fast_dtype
 from flowsurv.progress import Progress, silent
 from flowsurv.slides.presets import IMAGENET, PRESETS, Colours, standard_name
 from flowsurv.slides.sources import content_hash
-from flowsurv.slides.weights import WeightsUnavailableError, hipt_weights
+from flowsurv.slides.weights import WeightsUnavailableError, hipt_weights, resnet50_weights
 
 _RESNET50 = "timm/resnet50.tv_in1k"
 _loading = threading.Lock()
@@ -58,7 +58,7 @@ def resnet50(dtype: torch.dtype | None = None) -> Encoder:
 
     with torch.device("meta"):
         full = timm.create_model("resnet50")
-    full.load_state_dict(load_file(_hub_weights(_RESNET50)), assign=True)
+    full.load_state_dict(load_file(resnet50_weights()), assign=True)
     stages = ("conv1", "bn1", "act1", "maxpool", "layer1", "layer2", "layer3")
     network = nn.Sequential(*map(full.get_submodule, stages)).eval()
     _fold_batch_norms(network)
