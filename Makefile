@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 MODELS := simulated tcga-blca tcga-brca tcga-coadread tcga-gbmlgg tcga-luad tcga-ucec
 
-.PHONY: run test lint example gene-names $(MODELS:%=model-%) $(MODELS:%=comparison-%)
+.PHONY: run test lint benchmark example gene-names $(MODELS:%=model-%) $(MODELS:%=comparison-%)
 
 run: .venv/.ready
 	$(BIN)/flowsurv app $(ARGS)
@@ -14,6 +14,15 @@ lint: .venv/.ready-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# ARGS="predict start" selects parts. LazySlide pins other versions than FlowSurv, so it gets an environment of its own.
+benchmark: .venv/.ready-dev .venv/lazyslide/.ready
+	LAZYSLIDE_PYTHON=.venv/lazyslide/bin/python $(BIN)/python -m benchmarks $(ARGS)
+
+.venv/lazyslide/.ready: | .venv/.ready
+	$(PYTHON) -m venv .venv/lazyslide
+	.venv/lazyslide/bin/pip install lazyslide==0.13.0
+	touch $@
 
 # make model-NAME rebuilds a shipped model. tcga-coadread also needs TILES=<folder of Kather's tiles>.
 # REFERENCES=<folder of raw RNA tables> lets it take one raw sample. Both apply when cohorts/NAME is first built.
@@ -37,6 +46,9 @@ gene-names: .venv/.ready
 	$(BIN)/python -m flowsurv.genes.hgnc_build
 
 .venv/.ready: requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+		echo "FlowSurv needs Python 3.11 or later, which $(PYTHON) is not. Name one: make $(MAKECMDGOALS) PYTHON=python3.11" >&2; \
+		exit 1; }
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -e .
 	touch $@

@@ -73,7 +73,7 @@ def write_hipt(folder: Path) -> dict[str, str]:
 
 
 def write_files(patients: int, genes: int, tiles: int, folder: Path) -> Path:
-    """A study's own files: a clinical table, TPM with genes as rows, and a bag a patient. One factor drives them all."""
+    """A study's own files: a clinical table, TPM with genes as rows, and a bag a patient. One factor drives all."""
     rng, ids = np.random.default_rng(0), [f"P{number:05d}" for number in range(patients)]
     factor = rng.normal(size=patients)
     death, seen = rng.exponential(50 * np.exp(-factor)), rng.uniform(10, 120, patients)

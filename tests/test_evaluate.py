@@ -1,6 +1,7 @@
 """`flowsurv evaluate`, and its measures against scikit-survival."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest

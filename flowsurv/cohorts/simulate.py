@@ -22,7 +22,7 @@ from flowsurv.genes.groups import write_gmt
 from flowsurv.progress import Progress
 from flowsurv.slides.bags import write_bag
 from flowsurv.slides.embed import embed
-from flowsurv.slides.encoders import WeightsUnavailableError
+from flowsurv.slides.weights import WeightsUnavailableError
 
 GROUPS = ("Proliferation", "Immune", "Epithelium", "Metabolism", "Signalling", "Housekeeping")
 GENE_SETS = {group: [f"SIM{group[:3].upper()}{number}" for number in range(1, 41)] for group in GROUPS}

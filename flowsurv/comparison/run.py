@@ -89,9 +89,8 @@ def _by_hospital(data: Dataset) -> Dataset:
 
 
 def _fingerprint(data: Dataset, settings: Settings, seed: int) -> str:
-    digest = hashlib.sha256(
-        f"{seed}{settings.model_dump_json()}{data.layout.model_dump_json()}{data.patients.to_csv()}".encode()
-    )
+    patients = data.patients.to_csv(lineterminator="\n")
+    digest = hashlib.sha256(f"{seed}{settings.model_dump_json()}{data.layout.model_dump_json()}{patients}".encode())
     for values in (data.inputs.genes, *data.inputs.bags):
         digest.update(values.to(torch.device("cpu")).numpy().tobytes())
     return digest.hexdigest()

@@ -24,6 +24,7 @@ Paths = str | Path | Iterable[str | Path]
 MIN_COVERAGE = 0.15
 _MEASURES = {"tpm": "TPM", "fpkm": "FPKM", "rpkm": "FPKM"}
 _GENES_FOR_PLOIDY = 1000
+_NOT_DATA = ("MANIFEST.txt", "annotations.txt", "Thumbs.db", "desktop.ini")
 
 
 def list_files(given: Paths | None) -> list[Path]:
@@ -36,7 +37,7 @@ def list_files(given: Paths | None) -> list[Path]:
         inside = [
             file
             for file in sorted(path.rglob("[!.]*"))
-            if file.is_file() and file.suffix != ".parcel" and file.name not in ("MANIFEST.txt", "annotations.txt")
+            if file.is_file() and file.suffix != ".parcel" and file.name not in _NOT_DATA
         ]
         if not inside:
             raise FlowSurvError(f"The folder {path} holds no files.")

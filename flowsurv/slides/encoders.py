@@ -17,9 +17,8 @@ from flowsurv.slides import resnet
 from flowsurv.slides.batched import CPU_BATCH, Batched
 from flowsurv.slides.presets import PRESETS, Colours, standard_name
 from flowsurv.slides.sources import content_hash
-from flowsurv.slides.weights import WeightsUnavailableError, hipt_weights
+from flowsurv.slides.weights import hipt_weights, resnet50_weights
 
-_RESNET50 = "timm/resnet50.tv_in1k"
 _REGION_PIXELS = 2048
 _GPU_READERS = 16
 _LARGE_NETWORK = 100_000_000
@@ -60,7 +59,7 @@ class Encoder:
 
 def resnet50(dtype: torch.dtype | None = None) -> Encoder:
     """In `dtype`, or else in the fastest that keeps the answers."""
-    tensors = load_file(_hub_weights(_RESNET50))
+    tensors = load_file(resnet50_weights())
     return Encoder(resnet.ResNet50(tensors, dtype or fast_dtype(best_device())), resnet.PIXELS)
 
 
@@ -107,17 +106,3 @@ def _by_name(name: str) -> Encoder:
 
     found = load_pretrained(name)
     return Encoder(found.network, found.pixels, found.colours)
-
-
-def _hub_weights(repository: str) -> str:
-    """The cached file, so that only the first use needs a network."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    cached = try_to_load_from_cache(repository, "model.safetensors")
-    try:
-        return cached if isinstance(cached, str) else hf_hub_download(repository, "model.safetensors")
-    except OSError as error:
-        raise WeightsUnavailableError(
-            f"The encoder's weights (huggingface.co/{repository}, 100 MB) could not be downloaded. "
-            "Connect to the internet once, or point HF_HOME at a copy of a Hugging Face cache that has them."
-        ) from error

@@ -18,10 +18,11 @@ from flowsurv import FlowSurvError
 from flowsurv.hardware import best_device, fast_dtype
 from flowsurv.slides import hub, weights
 from flowsurv.slides.embed import embed
-from flowsurv.slides.encoders import Encoder, WeightsUnavailableError, load_encoder
+from flowsurv.slides.encoders import Encoder, load_encoder
 from flowsurv.slides.hipt import load_hipt
 from flowsurv.slides.presets import HIPT_RECIPE, PRESETS, recipe_for, standard_name
 from flowsurv.slides.slide import Slide
+from flowsurv.slides.weights import WeightsUnavailableError
 from tests.conftest import need
 
 TILES = np.random.default_rng(0).integers(0, 256, (2, 224, 224, 3), dtype=np.uint8)
@@ -164,6 +165,7 @@ def test_a_preset_pools_and_normalises_as_its_card_says(monkeypatch, name):
     else:
         model = Dinov2Model(Dinov2Config(hidden_size=24, num_hidden_layers=1, num_attention_heads=2))
         monkeypatch.setattr(hub, "_automodel", lambda _: model)
+    monkeypatch.setattr(hub, "hub_folder", lambda *_: None)
     found = hub.load_pretrained(name)
     features = Encoder(found.network, found.pixels, found.colours)(TILES)
 
