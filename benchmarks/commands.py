@@ -10,7 +10,7 @@ from flowsurv.paths import EXAMPLE
 
 def start_up(folder: Path) -> None:
     (folder / "mutated.txt").write_text("TP53\nKRAS\nSTK11\nKEAP1\n", encoding="utf-8")
-    lines = {
+    lines: dict[str, list[object]] = {
         "`flowsurv predict` on genes": ["predict", "simulated", "--genes", EXAMPLE / "simulated.csv"],
         "The same with `tcga-luad`": ["predict", "tcga-luad", "--mutations", folder / "mutated.txt"],
         "`flowsurv --help`": ["--help"],

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
 
 import flowsurv
 from benchmarks.inputs import write_hipt
@@ -20,6 +19,7 @@ from flowsurv.slides import encoders, weights
 from flowsurv.slides.bags import Bag
 from flowsurv.slides.recipe import DEFAULT_RECIPE
 from flowsurv.slides.stain import normalise
+from flowsurv.slides.tile_files import read_tile
 from flowsurv.slides.tiles import open_tiles
 
 TILES_VARIABLE = "COLORECTAL_TILES"
@@ -40,16 +40,17 @@ def percentile_from_every_tile(model: flowsurv.Model, case: Case) -> float:
 
 def changes(model: flowsurv.Model, fast: Sequence[np.ndarray], exact: Sequence[np.ndarray]) -> tuple[float, float]:
     """The lowest cosine of any tile, and the largest change in any patient's percentile."""
-    cosine = torch.cosine_similarity(*(torch.from_numpy(np.concatenate(bags)) for bags in (fast, exact))).min()
+    cosine = torch.cosine_similarity(torch.tensor(np.concatenate(fast)), torch.tensor(np.concatenate(exact))).min()
     first, second = ([p.percentile for p in model.predict([*map(as_case, bags)])] for bags in (fast, exact))
     return float(cosine), float(np.abs(np.subtract(first, second)).max())
 
 
-def colorectal_patients(folder: Path) -> list[np.ndarray]:
+def colorectal_patients(folder: Path, every: int = 1) -> list[np.ndarray]:
     patients = defaultdict(list)
     for path in sorted(folder.iterdir()):
-        patients[barcode(path.name)].append(normalise(np.asarray(Image.open(path).convert("RGB"))))
-    return list(map(np.stack, patients.values()))
+        patients[barcode(path.name)].append(path)
+    chosen = list(patients.values())[::every]
+    return [np.stack([normalise(np.asarray(read_tile(path))) for path in paths]) for paths in chosen]
 
 
 def _simulated_patients(folder: Path) -> Iterator[np.ndarray]:

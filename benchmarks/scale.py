@@ -59,8 +59,8 @@ def _study(folder: Path, browser: Browser) -> Steps:
         scoring = partial(choose, page, "Patients", "study")
         yield "Dashboard: score the cohort", partial(_shown, scoring, page.get_by_text("in the training cohort"))
         page.goto(f"{server.address}/missing")
-        opening = page.get_by_role("tab", name="Patient by patient").click
-        yield "Dashboard: missing inputs, by patient", partial(_shown, opening, page.get_by_text("Median shift"))
+        tab = page.get_by_role("tab", name="Patient by patient")
+        yield "Dashboard: missing inputs, by patient", partial(_shown, tab.click, page.get_by_text("Median shift"))
         page.goto(f"{server.address}/train")
         checking = partial(choose, page, "Cohort", "study")
         yield "Dashboard: check the cohort", partial(_shown, checking, page.get_by_text("With a slide"))

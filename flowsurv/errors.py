@@ -1,4 +1,4 @@
-"""The one exception that users are meant to see, and the gravest warning."""
+"""The exceptions that users are meant to see, and the gravest warning."""
 
 UNTRUSTWORTHY = "do not rely on this result"
 """Stands in each warning about an input that is unlike the training data. Pages and reports put those first, in red."""
@@ -6,3 +6,7 @@ UNTRUSTWORTHY = "do not rely on this result"
 
 class FlowSurvError(Exception):
     """A refusal: one plain message that names the cause and, where there is one, the remedy."""
+
+
+class WeightsUnavailableError(FlowSurvError):
+    """An encoder's weights are not at hand and cannot be downloaded."""

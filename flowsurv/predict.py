@@ -78,7 +78,7 @@ class Predictor:
         for case in cases:
             if not inputs or set(members_of(inputs)).difference(members_of(case.inputs)):
                 raise FlowSurvError(f"Cannot predict from '{inputs}': the case has {case.inputs}.")
-        inputs, found = set_name(members_of(inputs)), {}
+        inputs, found = set_name(members_of(inputs)), dict[Case, Prediction]()
         for fold in {case.fold for case in cases}:
             alike = [case for case in cases if case.fold == fold]
             for start in range(0, len(alike), _CASES_A_BATCH):
@@ -88,20 +88,21 @@ class Predictor:
 
     def _predict(self, cases: Sequence[Case], inputs: str) -> Iterator[Prediction]:
         ensemble, encoded = self.encode(cases, inputs)
-        risk, percentile, survival, drawn = ensemble.predict(encoded, inputs, self._times)
-        lower, upper = _band(drawn.cpu().numpy())
-        survival = survival.cpu().double().numpy()
-        curves = np.stack([survival, np.minimum(lower, survival), np.maximum(upper, survival)], 1).round(5).tolist()
+        results = ensemble.predict(encoded, inputs, self._times)
+        risk, percentile, survival, drawn = (values.cpu().numpy() for values in results)
+        survival, (lower, upper) = survival.astype(float), _band(drawn)
         times = self._times.double().numpy().round(4)
         for row, case in enumerate(cases):
             genes = case.genes if "genes" in inputs else None
             yield Prediction(
-                case.case_id,
-                inputs,
-                round(float(risk[row]), 5),
-                round(float(percentile[row]), 2),
-                times.tolist(),
-                *curves[row],
+                case_id=case.case_id,
+                inputs=inputs,
+                risk=round(float(risk[row]), 5),
+                percentile=round(float(percentile[row]), 2),
+                times=times.tolist(),
+                survival=survival[row].round(5).tolist(),
+                lower=np.minimum(lower[row], survival[row]).round(5).tolist(),
+                upper=np.maximum(upper[row], survival[row]).round(5).tolist(),
                 warnings=[*case.warnings(inputs), *self._card.doubts(inputs)],
                 recovered=ensemble.folds[0].missing(inputs),
                 fold=case.fold,

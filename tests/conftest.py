@@ -39,8 +39,8 @@ def data():
 
 @pytest.fixture(scope="session")
 def encoder():
+    from flowsurv.errors import WeightsUnavailableError
     from flowsurv.slides.encoders import load_encoder
-    from flowsurv.slides.weights import WeightsUnavailableError
 
     try:
         return load_encoder("resnet50")

@@ -17,11 +17,12 @@ from huggingface_hub import constants, file_download
 from safetensors.torch import save
 
 from flowsurv.atomic import new_file
+from flowsurv.errors import WeightsUnavailableError
 from flowsurv.progress import silent
 from flowsurv.slides import weights
 from flowsurv.slides.hub import load_pretrained
 from flowsurv.slides.hub_files import WEIGHTS
-from flowsurv.slides.weights import WeightsUnavailableError, hipt_weights, resnet50_weights
+from flowsurv.slides.weights import hipt_weights, resnet50_weights
 
 CONTENT = b"weights" * 100
 RESNET50 = f"/{weights.RESNET50}/resolve/main/{WEIGHTS}"

@@ -6,8 +6,6 @@ import pickle
 import h5py
 import numpy as np
 import pytest
-import timm
-import torch
 from PIL import Image
 
 from flowsurv import FlowSurvError
@@ -55,15 +53,6 @@ def test_transparent_pixels_are_background(tmp_path):
 def test_an_absent_or_absurd_resolution_is_asked_for(data, name):
     with pytest.raises(FlowSurvError, match="microns per pixel"):
         embed(data / "slides" / name)
-
-
-def test_the_fast_encoder_matches_timm_in_float32(data, encoder):
-    tiles = np.stack([Image.open(path) for path in sorted((data / "crc-tiles").iterdir())[:6]])
-    reference = timm.create_model("resnet50.tv_in1k", pretrained=True, features_only=True, out_indices=[3]).eval()
-    pixels = (torch.tensor(tiles) / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor([0.229, 0.224, 0.225])
-    with torch.no_grad():
-        expected = reference(pixels.permute(0, 3, 1, 2))[0].mean((2, 3))
-    assert torch.cosine_similarity(torch.tensor(encoder(tiles)), expected).min() > 0.999
 
 
 def test_two_stainings_of_the_same_tissue_normalise_alike():

@@ -36,6 +36,15 @@ def test_the_c_index_is_the_mean_of_the_folds(seed):
     )
 
 
+@given(seeds, st.sampled_from([1, 7, 1000]))
+def test_the_c_index_of_many_patients_with_ties(seed, months):
+    rows = tied_rows(seed, 700)
+    time, event, risk = np.ceil(rows["time"].to_numpy() / months), rows["event"].to_numpy(), rows["risk"].to_numpy()
+    counts = np.random.default_rng(seed).integers(0, 3, (1, len(rows)))
+    expected = concordance_index_censored(*(np.repeat(values, counts[0]) for values in (event, time, risk)))[0]
+    assert concordance(time, event, risk, counts)[0] == pytest.approx(expected)
+
+
 @given(seeds)
 def test_a_bootstrap_replicate_equals_the_c_index_of_the_resampled_patients(seed):
     rows, counts = tied_rows(seed), np.random.default_rng(seed).integers(0, 3, 80)

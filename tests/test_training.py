@@ -130,14 +130,3 @@ def test_too_few_deaths_are_refused(cohort, tmp_path):
     with pytest.raises(FlowSurvError, match="deaths are left to learn from"):
         flowsurv.train(cohort, tmp_path / "model")
     assert not (tmp_path / "model").exists()
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_cuda_agrees_with_the_cpu(small_model, small_cohort):
-    model = flowsurv.load(small_model)
-    cases = model.read(small_cohort / "bags" / "P020.h5", small_cohort / "genes.csv")
-    on_gpu = model.predict(cases, "slide")[0]
-    for fold in model.checkpoint.folds.values():
-        assert fold.device.type == "cuda"
-        fold.cpu()
-    assert model.predict(cases, "slide")[0].upper == pytest.approx(on_gpu.upper, abs=1e-3)

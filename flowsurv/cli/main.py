@@ -1,5 +1,7 @@
 """The `flowsurv` command."""
 
+import atexit
+import gc
 import sys
 import warnings
 
@@ -22,6 +24,9 @@ cli.add_typer(data.commands, name="data")
 
 
 def main() -> None:
+    # Importing torch makes a million objects that live for good. Collecting among them takes a quarter of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     print_in_any_encoding()
     warnings.showwarning = lambda message, *_: note(f"Warning: {message}")
     try:

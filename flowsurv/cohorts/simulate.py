@@ -18,11 +18,11 @@ from scipy.special import ndtr
 from flowsurv.cohorts.facts import CohortFacts
 from flowsurv.cohorts.folds import FOLDS, deal_folds
 from flowsurv.cohorts.histology import paint_section, write_pyramid
+from flowsurv.errors import WeightsUnavailableError
 from flowsurv.genes.groups import write_gmt
 from flowsurv.progress import Progress
 from flowsurv.slides.bags import write_bag
 from flowsurv.slides.embed import embed
-from flowsurv.slides.weights import WeightsUnavailableError
 
 GROUPS = ("Proliferation", "Immune", "Epithelium", "Metabolism", "Signalling", "Housekeeping")
 GENE_SETS = {group: [f"SIM{group[:3].upper()}{number}" for number in range(1, 41)] for group in GROUPS}

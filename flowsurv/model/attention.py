@@ -4,6 +4,8 @@ One side of an attention is a few tokens, [members, patients, tokens, width]. Th
 It is laid out as columns, [members, patients, width, count], so that a processor works along the long axis.
 """
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
@@ -89,6 +91,6 @@ class Block(nn.Module):
 
     def for_columns(self, columns: Tensor, normed: Tensor, y: Tensor) -> Tensor:
         """The same block, with the columns as queries and the tokens `y` as keys."""
-        first, activation, second = self.feed
+        first, activation, second = cast(tuple[Linear, nn.Module, Linear], self.feed)
         columns = columns + self.attention.for_columns(normed, norm(y), self.merge)
         return columns + second.for_columns(activation(first.for_columns(column_norm(columns))))

@@ -5,7 +5,7 @@ from copy import deepcopy
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from flowsurv.model.fold import Encoded, FoldModel
 from flowsurv.model.large_bags import LARGE, estimate_tokens
@@ -26,7 +26,9 @@ class Ensemble:
         self.network = deepcopy(folds[0].network)
         states = [fold.network.state_dict() for fold in folds]
         for name, tensor in self.network.state_dict(keep_vars=True).items():
-            tensor.data = torch.cat([state[name].expand(self._each, *tensor.shape[1:]) for state in states])
+            joined = torch.cat([state[name].expand(self._each, *tensor.shape[1:]) for state in states])
+            owner, _, own_name = name.rpartition(".")
+            setattr(self.network.get_submodule(owner), own_name, nn.Parameter(joined, requires_grad=False))
         tokens = torch.zeros(len(folds) * self._each, folds[0].token_count, folds[0].sizes.width, device=self._device)
         self._absent = Part(tokens, tokens[:, 0, 0])
 

@@ -12,7 +12,7 @@ import h5py
 
 from flowsurv.atomic import new_file, remove_leftovers
 from flowsurv.cluster import run_all
-from flowsurv.errors import FlowSurvError
+from flowsurv.errors import FlowSurvError, WeightsUnavailableError
 from flowsurv.progress import Progress, silent
 from flowsurv.slides import overlay
 from flowsurv.slides.bags import stream_bag
@@ -22,7 +22,6 @@ from flowsurv.slides.recipe import Recipe
 from flowsurv.slides.slide import check_mpp
 from flowsurv.slides.sources import content_files, content_hash, find_slides, slide_name
 from flowsurv.slides.tiles import open_tiles
-from flowsurv.slides.weights import WeightsUnavailableError
 
 _PICTURES = "tissue"
 

@@ -1,5 +1,6 @@
 """HIPT (Chen et al. 2022): one vision transformer over 256 px patches, and a second over a region's grid of them."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +55,7 @@ class Hipt(nn.Module):
 
     def _patch_tokens(self, patches: Tensor) -> Tensor:
         tokens = self.patches.patch_embed.proj(patches.permute(0, 3, 1, 2) / 127.5 - 1).permute(0, 2, 3, 1)
-        with torch.autocast(patches.device.type, self._dtype, enabled=self._dtype != torch.float32):
+        with nullcontext() if self._dtype == torch.float32 else torch.autocast(patches.device.type, self._dtype):
             return _class_token(self.patches, tokens)
 
     def _region_tokens(self, grids: Tensor) -> Tensor:

@@ -13,10 +13,9 @@ from safetensors import SafetensorError
 from timm.layers import SwiGLUPacked
 from torch import Tensor, nn
 
-from flowsurv.errors import FlowSurvError
+from flowsurv.errors import FlowSurvError, WeightsUnavailableError
 from flowsurv.slides.hub_files import CONFIG, PREPROCESSOR, WEIGHTS, hub_folder
 from flowsurv.slides.presets import IMAGENET, PRESETS, Colours, Preset
-from flowsurv.slides.weights import WeightsUnavailableError
 
 _UNLOADABLE = (RuntimeError, ValueError, TypeError, LookupError, AttributeError)
 _DAMAGED = (OSError, EOFError, SafetensorError, pickle.UnpicklingError)

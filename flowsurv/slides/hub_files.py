@@ -7,8 +7,8 @@ from pathlib import Path
 from huggingface_hub import constants, get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 from huggingface_hub.errors import EntryNotFoundError
 
+from flowsurv.errors import WeightsUnavailableError
 from flowsurv.paths import cache_folder
-from flowsurv.slides.weights import WeightsUnavailableError
 
 CONFIG, PREPROCESSOR, WEIGHTS = "config.json", "preprocessor_config.json", "model.safetensors"
 _INDEX = ".index.json"

@@ -46,7 +46,7 @@ class _Conv(nn.Module):
         onednn, geometry = torch.ops.mkldnn, (self.padding, self.stride, [1, 1], 1)
         if x.shape not in self._packed:
             self._packed[x.shape] = onednn._reorder_convolution_weight(self.weight, *geometry, x.shape)
-        layer, after = (self._packed[x.shape], self.bias, *geometry), ("relu" if self.relu else "none", [], "")
+        layer, after = (self._packed[x.shape], self.bias, *geometry), ("relu" if self.relu else "none", (), "")
         if shortcut is None:
             return onednn._convolution_pointwise(x, *layer, *after)
         return onednn._convolution_pointwise_.binary(shortcut, x, *layer, "add", 1.0, *after)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from flowsurv.atomic import new_file, remove_leftovers
-from flowsurv.errors import FlowSurvError
+from flowsurv.errors import WeightsUnavailableError
 from flowsurv.paths import cache_folder
 from flowsurv.progress import Progress
 from flowsurv.slides.sources import file_hash
@@ -17,10 +17,6 @@ _HOST = "https://media.githubusercontent.com/media"
 _FOLDER = "mahmoodlab/HIPT/master/HIPT_4K/Checkpoints"
 RESNET50 = "timm/resnet50.tv_in1k"
 RESNET50_SHA256 = "5d061a3c593d795bfe682d9b152bafbcf550579873492def3515b46db1189888"
-
-
-class WeightsUnavailableError(FlowSurvError):
-    """An encoder's weights are not at hand and cannot be downloaded."""
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ import torch
 from PIL import Image
 
 from flowsurv import FlowSurvError
+from flowsurv.errors import WeightsUnavailableError
 from flowsurv.hardware import best_device, fast_dtype
 from flowsurv.slides import hub, weights
 from flowsurv.slides.embed import embed
@@ -22,7 +23,6 @@ from flowsurv.slides.encoders import Encoder, load_encoder
 from flowsurv.slides.hipt import load_hipt
 from flowsurv.slides.presets import HIPT_RECIPE, PRESETS, recipe_for, standard_name
 from flowsurv.slides.slide import Slide
-from flowsurv.slides.weights import WeightsUnavailableError
 from tests.conftest import need
 
 TILES = np.random.default_rng(0).integers(0, 256, (2, 224, 224, 3), dtype=np.uint8)
