@@ -1,13 +1,15 @@
 """A checkpoint folder: the fold ensemble, its card and its held-out results."""
 
+import hashlib
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
 
 from flowsurv.atomic import check_free, new_folder
 from flowsurv.card import FORMAT_VERSION, Card
@@ -16,7 +18,7 @@ from flowsurv.hardware import best_device
 from flowsurv.identifiers import Roster
 from flowsurv.model.fold import FoldModel
 from flowsurv.paths import CHECKPOINTS
-from flowsurv.tables import as_text, from_text
+from flowsurv.tables import as_text, from_text, read_text
 from flowsurv.versioned import read_versioned, write_versioned
 
 FILES = CARD, WEIGHTS, HELDOUT = "card.json", "weights.safetensors", "heldout.csv"
@@ -49,9 +51,9 @@ class Checkpoint:
             name: self.heldout[name].map(as_text, na_action="ignore") for name in _TEXT_COLUMNS if name in self.heldout
         }
         with new_folder(folder, FILES if overwrite else ()) as partial:
-            (partial / WEIGHTS).write_bytes(save(tensors))
             self.heldout.assign(**guarded).to_csv(partial / HELDOUT, index=False)
             write_versioned(partial / CARD, self.card, FORMAT_VERSION)
+            (partial / WEIGHTS).write_bytes(save(tensors, {"sha256": _checksum(partial, tensors)}))
 
 
 def check_target(folder: Path, overwrite: bool) -> None:
@@ -83,7 +85,10 @@ def load_card(name: str | Path) -> Card:
 def load_checkpoint(name: str | Path) -> Checkpoint:
     folder, card = find_checkpoint(name), load_card(name)
     try:
-        tensors = load_file(folder / WEIGHTS)
+        with safe_open(folder / WEIGHTS, "pt") as file:
+            tensors, stated = {name: file.get_tensor(name) for name in list(file.keys())}, file.metadata() or {}
+        if "sha256" in stated and stated["sha256"] != _checksum(folder, tensors):
+            raise ValueError("the checksum differs")
         folds = {}
         for fold in card.bins:
             with torch.random.fork_rng(devices=[]):
@@ -94,9 +99,22 @@ def load_checkpoint(name: str | Path) -> Checkpoint:
         heldout = pd.read_csv(folder / HELDOUT, converters=dict.fromkeys(_TEXT_COLUMNS, from_text))
         if heldout["inputs"].value_counts().to_dict() != {name: score.patients for name, score in card.scores.items()}:
             raise ValueError("held-out rows are missing")
-    except (OSError, SafetensorError, RuntimeError, ValueError, KeyError) as error:
-        raise FlowSurvError(f"The model in {folder} is damaged or incomplete. Copy it or train it again.") from error
+    except (OSError, SafetensorError, RuntimeError, ValueError, KeyError, TypeError) as error:
+        raise FlowSurvError(
+            f"The model in {folder} is damaged, incomplete or edited. Copy it or train it again."
+        ) from error
     return Checkpoint(card, folds, heldout)
+
+
+def _checksum(folder: Path, tensors: dict[str, torch.Tensor]) -> str:
+    """Of all three files, whatever their line ends. The card's words on its cohort may be edited."""
+    card = json.loads(read_text(folder / CARD)) | {"cohort": None}
+    digest = hashlib.sha256(json.dumps(card, sort_keys=True).encode())
+    digest.update((folder / HELDOUT).read_text(encoding="utf-8").encode())
+    for name, tensor in sorted(tensors.items()):
+        values = tensor.numpy()
+        digest.update(f"{name}{values.dtype.str}{values.shape}".encode() + values.tobytes())
+    return digest.hexdigest()
 
 
 def _smallest(tensor: torch.Tensor) -> torch.Tensor:
