@@ -5,7 +5,6 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -13,10 +12,12 @@ import numpy as np
 import pandas as pd
 
 from flowsurv.errors import FlowSurvError
-from flowsurv.text_files import WORKBOOKS, open_text, reading
+from flowsurv.parquet import read_parquet
+from flowsurv.text_files import check_shape, count_lines, open_text
+from flowsurv.workbooks import WORKBOOKS
 
 MAX_TEXT = 200_000_000
-"""Characters in a file that is read whole, or in a table's first lines."""
+"""Characters in a file that is read whole."""
 ID_COLUMNS = ("case_id", "patient_id", "sample_id", "case", "patient", "sample", "id")
 MISSING = [
     *("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "None", "#N/A", "-", "--", "'--", ".", "?"),
@@ -26,6 +27,7 @@ MISSING = [
 
 _SEPARATORS = "\t;,|"
 _BLOCK = 1 << 25
+"""Characters that are read at once, and cells that are parsed at once: short rows are padded to the header."""
 _EMPTY = re.compile(r'[\s,;|"]*$')
 _PREAMBLE = re.compile(r'[\s,;|"]*$|"?#|sep=.$')
 _NUMBER = re.compile(r"[+\-−]?[\d.,]*\d([eE][+-]?\d+)?")
@@ -46,15 +48,12 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most: int = MAX_TEXT) -> str:
     """The UTF-8 text of a file, which may be compressed."""
     with open_text(path) as file:
-        return _limited(file.read(MAX_TEXT), path)
-
-
-def _limited(text: str, path: Path) -> str:
-    if len(text) >= MAX_TEXT:
-        raise FlowSurvError(f"{path.name} has {MAX_TEXT / 1e6:g} MB of text in one piece, which is the limit.")
+        text = file.read(most + 1)
+    if len(text) > most:
+        raise FlowSurvError(f"{path.name} is past the limit of {most / 1e6:g} MB of text for such a file.")
     return text
 
 
@@ -64,8 +63,7 @@ class Table:
     def __init__(self, path: Path) -> None:
         self.path, self._frame, self.is_one_row = path, None, False
         if path.suffix.lower() in (".parquet", ".pq"):
-            with reading(path):
-                frame = pd.read_parquet(path)
+            frame = read_parquet(path)
             numbered = pd.api.types.is_integer_dtype(frame.index) and not frame.index.name
             self._frame = frame.reset_index(drop=numbered, allow_duplicates=True)
             self.header = [str(name).strip() for name in self._frame.columns]
@@ -73,10 +71,12 @@ class Table:
         # A workbook is slow to open, so it is opened once.
         sheet = read_text(path) if path.suffix.lower() in WORKBOOKS else None
         self._open = lambda: open_text(path) if sheet is None else io.StringIO(sheet)
+        rows = count_lines(path) if sheet is None else sheet.count("\n")
         with self._open() as file:
-            lines = enumerate(_limited(line, path) for line in iter(partial(file.readline, MAX_TEXT), ""))
-            head = list(islice(((number, line) for number, line in lines if not _PREAMBLE.match(line)), 30))
+            head = list(islice(((number, line) for number, line in enumerate(file) if not _PREAMBLE.match(line)), 30))
+        check_shape(path, 1, max((line.count(mark) for _, line in head for mark in _SEPARATORS + " "), default=0))
         self._separator, start, self.header = _layout([line for _, line in head])
+        check_shape(path, rows, len(self.header))
         self.is_one_row = start + 1 == len(head)
         self._start, self._header_line = (head[start][0] + 1, head[start][1]) if head else (0, "")
 
@@ -112,14 +112,15 @@ class Table:
     def _read_lines(
         self, columns: Sequence[int], text: Collection[int], keep: Callable[[str], object] | None
     ) -> pd.DataFrame:
-        blocks = []
+        blocks, step = [], _BLOCK // len(self.header)
         with self._open() as file:
             for _ in range(self._start):
                 file.readline()
             while lines := file.readlines(_BLOCK):
                 if not lines[-1].endswith("\n") and 1 < len(_cells(lines[-1], self._separator)) < len(self.header) - 2:
                     raise FlowSurvError(f"{self.path.name} is cut off in its last row. Download or save it again.")
-                blocks.append(self._parse(self._kept(lines, text, keep) if keep else lines, columns, text))
+                lines = self._kept(lines, text, keep) if keep else lines
+                blocks += [self._parse(lines[at : at + step], columns, text) for at in range(0, len(lines), step)]
         blocks = [block for block in blocks if len(block)] or [self._parse([], columns, text)]
         return blocks[0] if len(blocks) == 1 else pd.concat(blocks, ignore_index=True)
 

@@ -11,32 +11,33 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-import pandas as pd
+import numpy as np
 
 from flowsurv.errors import FlowSurvError
+from flowsurv.expansion import check_expansion, check_zip
+from flowsurv.workbooks import WORKBOOKS, sheet_text
 
 MAX_BYTES = 10_000_000_000
-WORKBOOKS = (".xlsx", ".xlsm", ".xls")
+ALWAYS_ALLOWED = 500_000_000
+"""Bytes to which any table may expand: one of 0 and 1 compresses a thousandfold."""
+MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 10_000_000, 500_000, 1_000_000_000
+MAX_LINE = 10_000_000
+_BLOCK = 1_000_000
 
 
 def _open_zip(path: Path, mode: str) -> IO[bytes]:
     with zipfile.ZipFile(path) as archive:
+        check_zip(path, archive, MAX_BYTES, ALWAYS_ALLOWED)
         names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX")]
         if len(names) != 1:
             raise FlowSurvError(f"{path.name} holds {len(names)} files. Unpack it and give the one to read.")
+        if archive.getinfo(names[0]).flag_bits & 1:
+            raise FlowSurvError(f"{path.name} needs a password. Unpack it and give the file in it.")
         return archive.open(names[0])
 
 
 def _open_workbook(path: Path, mode: str) -> IO[bytes]:
-    from xlrd import XLRDError
-
-    try:
-        sheets = pd.read_excel(path, None, header=None, dtype=str, keep_default_na=False)
-    except (XLRDError, KeyError) as error:
-        raise ValueError(error) from error
-    # A cover sheet of notes has one column at most.
-    sheet = max(sheets.values(), key=lambda sheet: min(*sheet.shape, 2))
-    return io.BytesIO(sheet.to_csv(sep="\t", header=False, index=False).encode())
+    return io.BytesIO(sheet_text(path).encode())
 
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zip": _open_zip}
@@ -54,8 +55,8 @@ def reading(path: Path) -> Iterator[None]:
         yield
     except UnicodeDecodeError as error:
         raise FlowSurvError(f"{path.name} is not UTF-8 text. If it is a table, save it as 'CSV UTF-8'.") from error
-    except PermissionError:
-        raise
+    except PermissionError as error:
+        raise FlowSurvError(f"You have no permission to read {path}.") from error
     except (OSError, ValueError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         raise FlowSurvError(
             f"{path.name} is cut off, damaged or not a {path.suffix} file. Download or save it again."
@@ -63,9 +64,39 @@ def reading(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def open_text(path: Path) -> Iterator[IO[str]]:
-    with (
-        reading(path),
-        io.TextIOWrapper(_OPENERS.get(path.suffix.lower(), open)(path, "rb"), encoding="utf-8-sig") as file,
-    ):
+def _open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    with reading(path), _OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
         yield file
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[IO[str]]:
+    with _open_bytes(path) as raw, io.TextIOWrapper(raw, encoding="utf-8-sig") as file:
+        yield file
+
+
+def count_lines(path: Path) -> int:
+    """A quick pass that keeps nothing, so that a table past the limits is refused before any of it is parsed."""
+    size = unbroken = 0
+    ends = dict.fromkeys(b"\n\r", 0)
+    with _open_bytes(path) as file:
+        while block := file.read(_BLOCK):
+            found = [end for end in ends if end in block]
+            for end in found:
+                ends[end] += int(np.count_nonzero(np.frombuffer(block, np.uint8) == end))
+            size, unbroken = size + len(block), 0 if found else unbroken + len(block)
+            check_expansion(path, size, MAX_BYTES, ALWAYS_ALLOWED)
+            check_shape(path, max(ends.values()), 1)
+            if unbroken > MAX_LINE:
+                raise FlowSurvError(f"{path.name} has a line past the limit of {MAX_LINE / 1e6:g} MB. Give a table.")
+    return max(ends.values())
+
+
+def check_shape(path: Path, rows: int, columns: int) -> None:
+    for count, most, what in (
+        (rows, MAX_ROWS, "rows"),
+        (columns, MAX_COLUMNS, "columns"),
+        (rows * columns, MAX_CELLS, "cells"),
+    ):
+        if count > most:
+            raise FlowSurvError(f"{path.name} is past the limit of {most:,} {what} for a table. Split it.")

@@ -30,5 +30,5 @@ def read_versioned(path: Path, kind: type[Record], newest: int) -> Record:
     except ValidationError as error:
         first = error.errors()[0]
         raise FlowSurvError(f"{path} is not valid at '{'.'.join(map(str, first['loc']))}': {first['msg']}.") from error
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, RecursionError) as error:
         raise FlowSurvError(f"{path} is damaged: it is not a JSON record.") from error

@@ -44,7 +44,7 @@ def test_a_failed_save_leaves_the_old_model_whole(folder, monkeypatch):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(pd.DataFrame, "to_csv", full_disk)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(FlowSurvError, match="disk is full"):
         checkpoint.save(folder, overwrite=True)
     assert contents(folder) == before and list(folder.parent.iterdir()) == [folder]
 

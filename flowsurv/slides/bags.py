@@ -1,7 +1,10 @@
 """A bag: one feature vector a tile, with where the tiles lie and how they were made."""
 
+import math
 import re
-from collections.abc import Iterable, Mapping
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -12,14 +15,15 @@ import torch
 
 from flowsurv.atomic import new_file
 from flowsurv.errors import FlowSurvError
+from flowsurv.expansion import check_expansion
 from flowsurv.slides.damage import UNREADABLE
-from flowsurv.slides.pickles import load_saved
+from flowsurv.slides.pickles import MAX_BYTES, load_saved
 from flowsurv.slides.presets import standard_name
 from flowsurv.slides.recipe import Recipe
 
 FORMAT_VERSION = 1
 BAG_SUFFIXES = (".h5", ".pt")
-MAX_VALUES = 2 * 10**9
+_ROWS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +71,11 @@ def stream_bag(
     bag: Bag, parts: Iterable[tuple[Any, np.ndarray]], path: Path, notes: Mapping[str, object] | None = None
 ) -> None:
     """Write a bag whose features arrive as (ascending rows, their values). `notes` become root attributes."""
-    with new_file(path, "unfinished") as partial, h5py.File(partial, "w") as file:
+    with (
+        new_file(path, "unfinished") as partial,
+        partial.open("w+b") as raw,
+        h5py.File(raw, "w", libver=("v108", "v108")) as file,  # From 1.8 on, HDF5's own records have checksums.
+    ):
         file.attrs.update({"flowsurv_format": FORMAT_VERSION, **(notes or {})})
         for rows, values in parts:
             file.require_dataset("features", (len(bag.features), values.shape[1]), values.dtype)[rows] = values
@@ -82,19 +90,15 @@ def stream_bag(
             coords.attrs.update({name: value for name, value in facts.items() if value is not None})
         if bag.tile_names:
             file.create_dataset("tile_names", data=bag.tile_names, dtype=h5py.string_dtype())
+        file.attrs["flowsurv_crc32"] = _checksum(file, file["features"])
 
 
 def read_bag(path: Path, encoder: str | None = None) -> Bag:
     """Read a bag from FlowSurv, CLAM, TRIDENT or STAMP. `encoder` names what made it, for a bag that does not say."""
     encoder = standard_name(encoder or "")
-    try:
+    with _reading(path):
         bag = (_read_h5 if path.suffix.lower() == ".h5" else _read_pt)(path, encoder)
         features = np.asarray(bag.features, dtype=np.float32)
-    except UNREADABLE as error:
-        raise FlowSurvError(
-            f"{path.name} cannot be read as a bag: it is damaged, or holds something other than tile features. "
-            "Make it again with `flowsurv embed`."
-        ) from error
     if features.ndim != 2 or not features.size:
         raise FlowSurvError(
             f"{path.name} holds no tiles: its features have shape {features.shape}, not (tiles, width)."
@@ -111,18 +115,59 @@ def read_bag(path: Path, encoder: str | None = None) -> Bag:
     return replace(bag, features=features, source=path)
 
 
-def _read_h5(path: Path, encoder: str) -> Bag:
+def inspect_bag(path: Path) -> tuple[int, dict[str, Any]]:
+    """The number of tiles in a sound `.h5` bag, and all its attributes. Its features are not held in memory."""
+    with _reading(path), _open_h5(path) as file:
+        _verify(file, features := _dataset(file, "features"))
+        nodes = (file, features, *([file["coords"]] if "coords" in file else []))
+        return len(features), {name: value for node in nodes for name, value in _attributes(node).items()}
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except UNREADABLE as error:
+        raise FlowSurvError(
+            f"{path.name} cannot be read as a bag: it is damaged, or holds something other than tile features. "
+            "Remove it, and make it again with `flowsurv embed`."
+        ) from error
+
+
+@contextmanager
+def _open_h5(path: Path) -> Iterator[h5py.File]:
     with h5py.File(path, "r") as file:
         if (version := file.attrs.get("flowsurv_format", 1)) > FORMAT_VERSION:
             raise FlowSurvError(
-                f"{path.name} has bag format {version}, newer than this release reads. Upgrade FlowSurv."
+                f"{path.name} has bag format {version}; this release reads up to {FORMAT_VERSION}. Upgrade FlowSurv."
             )
+        yield file
+
+
+def _checksum(file: h5py.File, features: np.ndarray | h5py.Dataset) -> int:
+    """Of the features, the positions and the tiles' names. HDF5's own would need chunks, which are slow to fill."""
+    total = 0
+    for start in range(0, len(features), _ROWS_AT_ONCE):
+        total = zlib.crc32(features[start : start + _ROWS_AT_ONCE].data, total)
+    if "coords" in file:
+        total = zlib.crc32(_dataset(file, "coords")[()].data, total)
+    return zlib.crc32(b"".join(_dataset(file, "tile_names")[()]), total) if "tile_names" in file else total
+
+
+def _verify(file: h5py.File, features: np.ndarray | h5py.Dataset) -> None:
+    if "flowsurv_crc32" in file.attrs and file.attrs["flowsurv_crc32"] != _checksum(file, features):
+        raise ValueError("the checksum differs")
+
+
+def _read_h5(path: Path, encoder: str) -> Bag:
+    with _open_h5(path) as file:
         if (name := next((name for name in ("features", "feats") if name in file), None)) is None:
             raise FlowSurvError(
                 f"{path.name} has no 'features', only {', '.join(file) or 'an empty file'}. "
                 "Encode the slide with `flowsurv embed`."
             )
         features, root, stated = _dataset(file, name)[()], _attributes(file), _attributes(file[name])
+        _verify(file, features)
         coords = _dataset(file, "coords")[()].astype(np.float64) if "coords" in file else None
         place = _attributes(file["coords"]) if "coords" in file else {}
         names = list(_dataset(file, "tile_names").asstr()[()]) if "tile_names" in file else []
@@ -156,11 +201,10 @@ def _read_h5(path: Path, encoder: str) -> Bag:
 def _dataset(file: h5py.File, name: str) -> h5py.Dataset:
     if not isinstance(file.get(name, getlink=True), h5py.HardLink) or file[name].external or file[name].is_virtual:
         raise ValueError("the data are in other files")
-    if file[name].size > MAX_VALUES:
-        raise FlowSurvError(
-            f"{Path(file.filename).name} holds more than {MAX_VALUES:,} values, the limit for a bag. Use larger tiles."
-        )
-    return file[name]
+    data = file[name]
+    values = max(data.size, math.prod(data.chunks or ()))  # A chunk is unpacked whole, and may exceed its array.
+    check_expansion(Path(file.filename), values * max(4, data.dtype.itemsize), MAX_BYTES)
+    return data
 
 
 def _attributes(node: h5py.HLObject) -> dict[str, Any]:
@@ -170,6 +214,7 @@ def _attributes(node: h5py.HLObject) -> dict[str, Any]:
 
 def _read_pt(path: Path, encoder: str) -> Bag:
     saved = load_saved(path)
-    if not isinstance(saved, torch.Tensor | np.ndarray) or np.prod(saved.shape, dtype=float) > MAX_VALUES:
+    if not isinstance(saved, torch.Tensor | np.ndarray):
         raise TypeError("not an array of features")
+    check_expansion(path, 4 * math.prod(saved.shape), MAX_BYTES)  # One stored value can stand for any number.
     return Bag(torch.as_tensor(saved).detach().float().numpy(), Recipe(encoder=encoder))

@@ -8,14 +8,12 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-import h5py
-
-from flowsurv.atomic import new_file, remove_leftovers
+from flowsurv.atomic import NoRoomError, new_file, remove_leftovers
 from flowsurv.cluster import run_all
 from flowsurv.errors import FlowSurvError
 from flowsurv.progress import Progress, silent
 from flowsurv.slides import overlay
-from flowsurv.slides.bags import stream_bag
+from flowsurv.slides.bags import inspect_bag, stream_bag
 from flowsurv.slides.embed import Encoding
 from flowsurv.slides.encoders import check_name
 from flowsurv.slides.recipe import Recipe
@@ -61,7 +59,7 @@ def embed_all(
     scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Iterator[Outcome]:
-    """One outcome for each slide, as they finish. Only missing weights end the run early."""
+    """One outcome for each slide, as they finish. Only missing weights or a full disk end the run early."""
     check_mpp(order.mpp)
     check_name(order.recipe.encoder)
     order.out.mkdir(parents=True, exist_ok=True)
@@ -72,7 +70,7 @@ def embed_all(
         yield Outcome(slide, "failed", reason=reason)
     work = partial(_embed_one, order=order, progress=silent if workers or scheduler else progress)
     for slide, result in run_all(work, [slide for slide in slides if slide not in clashing], workers, scheduler):
-        if isinstance(result, WeightsUnavailableError):
+        if isinstance(result, WeightsUnavailableError | NoRoomError):
             raise result
         if isinstance(result, Exception):
             known = isinstance(result, FlowSurvError)
@@ -106,19 +104,14 @@ def _embed_one(slide: Path, order: Order, progress: Progress) -> Outcome:
 def _check_finished(slide: Path, order: Order) -> int:
     """The number of tiles in the slide's existing bag, which must be the one that this order would make."""
     target = order.target(slide)
-    try:
-        with h5py.File(target, "r") as file:
-            count, stated, root = len(file["features"]), dict(file["features"].attrs), dict(file.attrs)
-            mpp = file["coords"].attrs.get("mpp") if "coords" in file else None
-    except (OSError, KeyError, TypeError):
-        count, stated, root, mpp = 0, {}, {}, None
-    if "source_sha256" not in root:
-        cause = "is damaged or was not made by this command"
+    count, stated = inspect_bag(target)
+    if "source_sha256" not in stated:
+        cause = "was not made by this command"
     elif any(stated.get(name) != value for name, value in order.recipe.model_dump().items()):
         cause = f"was not made with {order.recipe}"
-    elif order.mpp and mpp and order.mpp != mpp:
+    elif order.mpp and (mpp := stated.get("mpp")) and order.mpp != mpp:
         cause = f"was made at {mpp:g} µm/px"
-    elif root.get("source_stamp") != _stamp(slide) and root["source_sha256"] != content_hash(content_files(slide)):
+    elif stated.get("source_stamp") != _stamp(slide) and stated["source_sha256"] != content_hash(content_files(slide)):
         cause = "was made from another slide of that name"
     else:
         return count

@@ -9,16 +9,17 @@ import math
 import os
 import time
 import uuid
-import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from flowsurv.atomic import new_file
+from flowsurv.atomic import NoRoomError, new_file
 from flowsurv.errors import FlowSurvError
 from flowsurv.paths import cache_folder
+from flowsurv.slides.damage import UNREADABLE
 
 LIMIT_VARIABLE = "FLOWSURV_CACHE_GB"
 DEFAULT_GB = 5.0
@@ -42,8 +43,11 @@ class TileCache:
         for path in sorted(self._folder.glob(f"{self._key}-*.npz")) if self._limit else ():
             try:
                 with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+                    # NumPy misses the checksum if a damaged header makes it stop early.
+                    if not arrays.zip or arrays.zip.testzip():
+                        raise ValueError("a checksum differs")
                     ids, features = arrays["ids"], arrays["features"]
-            except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile):
+            except (*UNREADABLE, zlib.error):
                 with suppress(OSError):
                     path.unlink()
                 continue
@@ -60,7 +64,7 @@ class TileCache:
         unsaved, self._unsaved, self._saved_at = self._unsaved, [], time.monotonic()
         if unsaved and self._limit:
             ids, features = (np.concatenate(parts) for parts in zip(*unsaved, strict=True))
-            with suppress(OSError):
+            with suppress(OSError, NoRoomError):
                 self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 with new_file(self._folder / f"{self._key}-{uuid.uuid4().hex}.npz") as partial:
                     np.savez(partial, ids=ids, features=features)

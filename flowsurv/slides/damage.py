@@ -2,6 +2,7 @@
 
 import pickle
 import struct
+import zipfile
 
 UNREADABLE = (
     ArithmeticError,
@@ -9,6 +10,7 @@ UNREADABLE = (
     AttributeError,
     EOFError,
     LookupError,
+    MemoryError,
     OSError,
     RuntimeError,
     SyntaxError,
@@ -16,4 +18,5 @@ UNREADABLE = (
     ValueError,
     pickle.UnpicklingError,
     struct.error,
+    zipfile.BadZipFile,
 )

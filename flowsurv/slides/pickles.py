@@ -3,11 +3,16 @@
 import argparse
 import threading
 import warnings
+import zipfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+
+from flowsurv.expansion import check_zip, starts_as_zip
+
+MAX_BYTES = 8_000_000_000
 
 
 class _Recorded:
@@ -35,6 +40,9 @@ _lock = threading.Lock()
 
 def load_saved(path: Path) -> Any:
     """NumPy values inside other objects, such as a checkpoint's learning rates, are left as placeholders."""
+    if starts_as_zip(path):
+        with zipfile.ZipFile(path) as archive:
+            check_zip(path, archive, MAX_BYTES)
     with _lock, torch.serialization.safe_globals(_ALLOWED), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Detected pickle protocol")
         saved = torch.load(path, map_location="cpu", weights_only=True)

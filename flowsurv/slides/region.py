@@ -11,6 +11,8 @@ from PIL import Image, ImageDraw
 from flowsurv.errors import FlowSurvError
 from flowsurv.tables import read_text
 
+MAX_TEXT = 50_000_000
+MAX_POLYGONS = 10_000
 _MAX_RASTER = 4000
 
 
@@ -36,17 +38,25 @@ def region_mask(path: Path, shape: tuple[int, ...], downsample: float, corner: t
     """The union of the file's polygons, without their holes, on a [rows, columns] grid that starts at `corner`."""
     mask = np.zeros(shape, dtype=bool)
     for rings in read_polygons(path):
-        layer = Image.new("1", (shape[1], shape[0]))
-        for index, ring in enumerate(rings):
-            ImageDraw.Draw(layer).polygon(((ring - corner) / downsample - 0.5).ravel().tolist(), fill=int(index == 0))
-        mask |= np.asarray(layer)
+        rings = [(ring - corner) / downsample - 0.5 for ring in rings]
+        left, top = start = np.maximum(rings[0].min(0), 0).astype(int)
+        right, bottom = np.maximum(rings[0].max(0) + 2, 0).astype(int)
+        if (window := mask[top:bottom, left:right]).size:
+            layer = Image.new("1", (window.shape[1], window.shape[0]))
+            for index, ring in enumerate(rings):
+                ImageDraw.Draw(layer).polygon((ring - start).ravel().tolist(), fill=int(index == 0))
+            window |= np.asarray(layer)
     return mask
 
 
 def read_polygons(path: Path) -> list[list[np.ndarray]]:
     """Each polygon as its outline and then its holes: [points, 2], measured from the slide's `origin`."""
     try:
-        found = _polygons(json.loads(read_text(path)))
+        found = list(filter(None, _polygons(json.loads(read_text(path, MAX_TEXT)))))
+        if len(found) > MAX_POLYGONS:
+            raise FlowSurvError(
+                f"{path.name} is past the limit of {MAX_POLYGONS:,} polygons. Export the annotations without the cells."
+            )
         polygons = [[np.array(ring, dtype=float)[:, [0, 1]] for ring in rings] for rings in found]
         if not all(len(ring) > 2 and (np.abs(ring) < 1e8).all() for rings in polygons for ring in rings):
             raise ValueError("an outline encloses nothing, or lies on no slide")

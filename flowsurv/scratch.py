@@ -1,0 +1,55 @@
+"""Working folders that go when their work ends, or, if it was killed, when the next one is made beside them."""
+
+import hashlib
+import platform
+import shutil
+import tempfile
+import time
+import weakref
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock
+
+PREFIX = ".partial-"
+_HOST = hashlib.sha256(platform.node().encode()).hexdigest()[:8]
+_WEEK = 7 * 24 * 3600
+
+
+class Scratch:
+    """`path` is an empty folder in `parent`, by default the temporary folder. It lasts until closed or dropped."""
+
+    def __init__(self, parent: Path | None = None, label: str = "flowsurv") -> None:
+        parent = parent or Path(tempfile.gettempdir())
+        remove_abandoned(parent)
+        folder = Path(tempfile.mkdtemp(prefix=f"{PREFIX}{label}-{_HOST}-", dir=parent))
+        self.path, lock = folder / "work", FileLock(folder / "lock", thread_local=False)
+        self.close = weakref.finalize(self, _remove, self.path, lock)
+        lock.acquire()
+        self.path.mkdir()
+
+    def __enter__(self) -> Path:
+        return self.path
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def remove_abandoned(parent: Path) -> None:
+    """A folder is abandoned if nobody holds its lock, which its owner takes before making `work`.
+
+    Some shared file systems keep each machine's locks to itself, so another machine's folder is given a week.
+    """
+    for folder in parent.glob(f"{PREFIX}*-{'[0-9a-f]' * 8}-*"):
+        with suppress(OSError):  # Such as the Timeout of a lock that is held.
+            was_locked_here = f"-{_HOST}-" in folder.name and (folder / "work").exists()
+            if not folder.is_symlink() and (was_locked_here or time.time() - folder.stat().st_mtime > _WEEK):
+                lock = FileLock(folder / "lock")
+                lock.acquire(blocking=False)
+                _remove(folder / "work", lock)
+
+
+def _remove(work: Path, lock: BaseFileLock) -> None:
+    shutil.rmtree(work, ignore_errors=True)
+    lock.release()
+    shutil.rmtree(work.parent, ignore_errors=True)
