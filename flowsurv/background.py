@@ -1,10 +1,14 @@
 """Train, compare or build a cohort in a process of its own, which a cancel ends at once."""
 
 import json
+import os
 import pkgutil
 import subprocess
 import sys
+import threading
+import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from flowsurv.atomic import new_folder
@@ -41,7 +45,7 @@ def start(
                 raise FlowSurvError("The work stopped early. Check free memory and disk space, and start it again.")
         return out
 
-    return Job(task, work)
+    return Job(task, work, "process")
 
 
 def _follow(process: subprocess.Popen[str], job: Job[Path], stages: int) -> None:
@@ -57,14 +61,25 @@ def _follow(process: subprocess.Popen[str], job: Job[Path], stages: int) -> None
 
 
 def _tell(message: object) -> None:
-    """Once the dashboard is gone this fails, which ends the process."""
     print(_MARK + json.dumps(message), flush=True)
 
 
+def _end_with_dashboard() -> None:
+    """Writing fails once the dashboard is gone, even if it was killed."""
+    with suppress(OSError):
+        while True:
+            os.write(sys.stdout.fileno(), b"\n")
+            time.sleep(1)
+    os._exit(1)
+
+
 if __name__ == "__main__":
+    threading.Thread(target=_end_with_dashboard, daemon=True).start()
     name, *arguments, given = json.loads(sys.argv[1])
     try:
         pkgutil.resolve_name(name)(*arguments, **given, progress=lambda *step: _tell(step))
+    except BrokenPipeError:
+        os._exit(1)
     except FlowSurvError as error:
         _tell(str(error))
         sys.exit(1)

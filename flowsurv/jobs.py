@@ -5,11 +5,22 @@ import threading
 import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
+from weakref import WeakValueDictionary
 
 from flowsurv.errors import FlowSurvError
 
 Result = TypeVar("Result")
 UNEXPECTED = "FlowSurv failed unexpectedly. Try again; if it recurs, report it with the details on its terminal."
+WAITING = "Waiting for other work on this server"
+AT_ONCE = 2
+_queues: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
+_lock = threading.Lock()
+
+
+def turn(kind: str) -> threading.Semaphore:
+    """Hold this while doing work of that kind: `AT_ONCE` threads may, and the others wait."""
+    with _lock:
+        return _queues.setdefault(kind, threading.Semaphore(AT_ONCE))
 
 
 class CancelledError(Exception):
@@ -17,17 +28,17 @@ class CancelledError(Exception):
 
 
 class Job(Generic[Result]):
-    """Starts at once. It ends with a `result`, an `error`, or neither if it was cancelled."""
+    """Starts when its `kind` has a turn. It ends with a `result`, an `error`, or neither if it was cancelled."""
 
-    def __init__(self, task: str, work: Callable[["Job[Result]"], Result]) -> None:
-        self.task, self.done, self.total = task, 0, 0
+    def __init__(self, task: str, work: Callable[["Job[Result]"], Result], kind: str) -> None:
+        self.task, self.done, self.total = WAITING, 0, 0
         self.result: Result | None = None
         self.partial: Result | None = None
         self.error: FlowSurvError | None = None
         self.cancelled = False
         self.on_cancel: Callable[[], None] = lambda: None
         self._first = self._last = (0.0, 0)
-        self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
+        self._thread = threading.Thread(target=self._run, args=(task, work, kind), daemon=True)
         self._thread.start()
 
     @property
@@ -61,11 +72,13 @@ class Job(Generic[Result]):
     def wait(self, seconds: float | None = None) -> None:
         self._thread.join(seconds)
 
-    def _run(self, work: Callable[["Job[Result]"], Result]) -> None:
+    def _run(self, task: str, work: Callable[["Job[Result]"], Result], kind: str) -> None:
         try:
-            self.result = work(self)
+            with turn(kind):
+                self.report(task, 0, 0)
+                self.result = work(self)
         except FlowSurvError as error:
-            self.error = error
+            self.error = FlowSurvError(str(error))  # Without the traceback, which holds all that the work had read.
         except Exception:
             if not self.cancelled:
                 logging.getLogger(__name__).exception("%s failed", self.task)

@@ -119,7 +119,7 @@ def test_uploads_expire_but_not_while_work_runs(tmp_path, monkeypatch):
             archive.writestr("slide.svs", "pixels")
         space.accept("slide", folder)
     unpacked = unpack(idle.files("slide")[0]).path
-    busy.jobs["train"] = Job("Waiting", lambda job: finish.wait())
+    busy.jobs["train"] = Job("Waiting", lambda job: finish.wait(), "waiting")
     (uploads_folder() / "left-by-a-killed-server").mkdir()
 
     everyone.expire()

@@ -1,20 +1,24 @@
 """From what the user gave to a case. Slides are encoded in the background, and each file is read once."""
 
-import tempfile
+from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from flowsurv.api import Model
+from flowsurv.atomic import writing
 from flowsurv.dashboard.case_inputs import Given
 from flowsurv.dashboard.session import kept, stamp, workspace
+from flowsurv.dashboard.workspace import WORKSPACES
 from flowsurv.errors import FlowSurvError
 from flowsurv.intake.case import pick_sample
 from flowsurv.intake.genes import GeneInput, read_genes
 from flowsurv.intake.slides import SlideInput, read_slides
 from flowsurv.jobs import Job
+from flowsurv.scratch import Scratch
 from flowsurv.slides.bags import is_bag, write_bag
 from flowsurv.slides.sources import bag_stems, slide_name
 from flowsurv.slides.weights import download_notice
@@ -50,24 +54,30 @@ def read_slide(model: Model, given: Given) -> Reading:
     key = (source, given.region, model)
     whole = {other: job for other, job in space.readings.items() if other[:2] == (source, None) and job.result}
     encoded = next((job.result for job in whole.values()), None)
+    encodes = _unencoded(given.slides) and not (encoded and len(given.slides) == 1)
 
     def work(job: Job[SlideInput]) -> SlideInput:
+        WORKSPACES.make_room()
         paths = given.slides
-        with tempfile.TemporaryDirectory() as folder:
-            if encoded and _unencoded(paths) and len(paths) == 1:
-                paths = [*paths, Path(folder, f"{slide_name(paths[0])}.h5")]
+        with ExitStack() as stack:
+            if encoded and _unencoded(paths) and not encodes:
+                stack.enter_context(writing(space.folder))
+                space.make_folder(space.folder)
+                paths = [*paths, stack.enter_context(Scratch(space.folder)) / f"{slide_name(paths[0])}.h5"]
                 write_bag(encoded.bags[0], paths[1])
-            return read_slides(model.checkpoint, paths, given.mpp, given.region, given.encoder, job.report, job.offer)
+            slide = read_slides(model.checkpoint, paths, given.mpp, given.region, given.encoder, job.report, job.offer)
+        WORKSPACES.hold(slide.bags)
+        return slide
 
     if key not in space.readings:
         for job in space.readings.values():
             job.cancel()
-        space.readings = whole | {key: Job("Opening the slide", work)}
+        space.readings = whole | {key: Job("Opening the slide", work, "encoding" if encodes else "bags")}
         space.readings[key].wait(_QUICK_SECONDS)
     job = space.readings[key]
     running, partial = job.running, job.partial
     if job.error:
-        raise job.error
+        raise job.error.with_traceback(None)
     return Reading(job, running, partial, partial if running else job.result)
 
 
@@ -80,8 +90,8 @@ def read_sample(model: Model, given: Given, place: DeltaGenerator) -> GeneInput 
     """Of several samples, the one named after the patient or the slide; otherwise the user chooses."""
     key = (model, tuple(given.genes.items()), stamp(given.genes["path"]) if given.patient else None)
     with st.spinner("Reading the genes"):
-        name = "cohort genes" if given.patient else "genes"
-        samples = workspace().remembered(name, key, lambda: read_genes(model.checkpoint, **given.genes))
+        read = partial(read_genes, model.checkpoint, **given.genes)
+        samples = workspace().remembered("genes", key, read, of_cohort=bool(given.patient))
     if given.patient:
         return pick_sample(samples, [given.patient])
     if len(samples) == 1:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from flowsurv.atomic import writing
 from flowsurv.dashboard.deepzoom import DeepZoom
 from flowsurv.dashboard.session import workspace
 from flowsurv.errors import FlowSurvError
@@ -28,9 +29,10 @@ def add_outline(region: Path | None, zoom: DeepZoom, ring: list[list[int]]) -> N
     closed = (np.array([*ring, ring[0]]) - zoom.origin).tolist()  # QuPath measures from the scanned area's corner.
     geometry = {"type": "MultiPolygon", "coordinates": [*_read(region), [closed]]}
     folder = space.batch_folder("region", time.time_ns())
-    folder.mkdir(parents=True)
     feature = {"type": "Feature", "geometry": geometry, "properties": {"name": "Tumour region"}}
-    (folder / "drawn.geojson").write_text(json.dumps(feature), encoding="utf-8")
+    with writing(space.folder):
+        space.make_folder(folder)
+        (folder / "drawn.geojson").write_text(json.dumps(feature), encoding="utf-8")
     space.accept("region", folder)
 
 

@@ -77,7 +77,8 @@ def _score(model: Model, folder: Path) -> pd.DataFrame:
         reference = choose_reference(model.card, "cohort.reference") if model.card.layout.genes else None
     with st.spinner("Scoring the cohort", show_time=True):
         score = partial(evaluate, model.checkpoint, folder, encoder, reference)
-        result = workspace().remembered("cohort scores", (model, cohort_stamp(folder), encoder, reference), score)
+        key = (model, cohort_stamp(folder), encoder, reference)
+        result = workspace().remembered("scores", key, score, of_cohort=True)
     show_part("notes", result.notes)
     return result.rows
 

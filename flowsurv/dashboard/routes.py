@@ -1,23 +1,21 @@
 """The routes beside Streamlit's: uploads streamed to disk, and pictures and results that only their owner gets."""
 
-import re
-import shutil
 from pathlib import Path
 from typing import Any
 
-import anyio
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from flowsurv.dashboard import uploads
 from flowsurv.dashboard.guard import COOKIE
 from flowsurv.dashboard.workspace import SLOTS, WORKSPACES, Workspace
 from flowsurv.errors import FlowSurvError
 
 STATIC = Path(__file__).parent / "static"
-_SPARE_BYTES = 500_000_000
 _PRIVATE = {"cache-control": "no-store", "cross-origin-resource-policy": "same-origin"}
 
 
@@ -34,23 +32,27 @@ def _batch(request: Request) -> tuple[Workspace, str, Path]:
     return workspace, slot, workspace.batch_folder(slot, request.path_params["batch"])
 
 
+def offer_batch(request: Request) -> Response:
+    """The page states a batch's size first, since a browser does not show a refusal that comes during an upload."""
+    workspace, slot, folder = _batch(request)
+    uploads.check_room(workspace, slot, folder, _number(request.query_params.get("bytes", "")))
+    return Response(status_code=204, headers=_PRIVATE)
+
+
 async def put_file(request: Request) -> Response:
-    """One file of a batch. If it fails or is broken off, the whole batch is deleted."""
-    _, slot, folder = _batch(request)
-    name = re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", request.query_params.get("name", "")).strip(". ") or "file"
-    target = folder / "bags" / name if slot == "cohort" and name.lower().endswith((".h5", ".pt")) else folder / name
+    workspace, slot, folder = await run_in_threadpool(_batch, request)
+    name, size = request.query_params.get("name", ""), _number(request.headers.get("content-length", "0"))
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if int(request.headers.get("content-length", 0)) + _SPARE_BYTES > shutil.disk_usage(folder).free:
-            raise OSError(0, "the disk is too full")
-        async with await anyio.open_file(target, "xb") as file:
-            async for chunk in request.stream():
-                await file.write(chunk)
-    except (OSError, ClientDisconnect) as error:
-        shutil.rmtree(folder.parent, ignore_errors=True)
-        cause = error.strerror if isinstance(error, OSError) else "the upload was broken off"
-        raise HTTPException(400, f"{name} could not be stored ({cause}). Put that right and try again.") from error
+        await uploads.store(workspace, slot, folder, name, size, request.stream())
+    except ClientDisconnect as error:
+        raise HTTPException(400, "The upload was broken off. Choose the files again.") from error
     return Response(status_code=204)
+
+
+def _number(text: str) -> int:
+    if not text.isdecimal() or len(text) > 20:
+        raise HTTPException(400)
+    return int(text)
 
 
 def end_batch(request: Request) -> Response:
@@ -61,7 +63,7 @@ def end_batch(request: Request) -> Response:
     if request.method == "POST":
         workspace.accept(slot, folder)
     elif workspace.uploads.get(slot) != folder:
-        shutil.rmtree(folder.parent, ignore_errors=True)
+        workspace.discard(folder)
     return Response(status_code=204)
 
 
@@ -80,7 +82,7 @@ def resource(request: Request) -> Response:
 
 
 def _unreadable(request: Request, error: Exception) -> Response:
-    return Response(str(error), 422, media_type="text/plain")
+    return Response(str(error), 422, media_type="text/plain", headers=_PRIVATE)
 
 
 class _Scripts(StaticFiles):
@@ -94,6 +96,7 @@ class _Scripts(StaticFiles):
 
 HANDLERS = {FlowSurvError: _unreadable}
 ROUTES = [
+    Route("/api/uploads/{slot}/{batch:int}", offer_batch),
     Route("/api/uploads/{slot}/{batch:int}", put_file, methods=["PUT"]),
     Route("/api/uploads/{slot}/{batch:int}", end_batch, methods=["POST", "DELETE"]),
     Route("/api/slides/{token}/{level:int}/{column:int}_{row:int}.jpg", slide_tile),

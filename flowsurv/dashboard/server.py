@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import os
+import tempfile
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -14,6 +15,8 @@ from streamlit.web import cli
 
 from flowsurv.dashboard.workspace import WORKSPACES
 from flowsurv.jobs import UNEXPECTED
+from flowsurv.paths import data_folder
+from flowsurv.scratch import remove_abandoned
 
 _SWEEP_SECONDS = 60
 # While the first visitor waits for torch, their browser loads the viewer and the charts.
@@ -38,6 +41,8 @@ async def lifespan(_: st.App) -> AsyncIterator[None]:
     """Import torch while the browser loads its scripts; delete uploads when they expire, and on the way out."""
 
     async def sweep() -> None:
+        for folder in (Path(tempfile.gettempdir()), *data_folder().glob("*")):  # What a killed server left.
+            await asyncio.to_thread(remove_abandoned, folder)
         while True:
             await asyncio.to_thread(WORKSPACES.expire)
             await asyncio.sleep(_SWEEP_SECONDS)

@@ -70,7 +70,13 @@ def card_of(folder: Path) -> Card:
 
 
 def model_title(folder: Path) -> str:
-    return card_of(folder).cohort.title if folder.parent == CHECKPOINTS else f"{folder.name} (trained here)"
+    """Every page lists every model, so one that cannot be read must still have a title."""
+    if folder.parent != CHECKPOINTS:
+        return f"{folder.name} (trained here)"
+    try:
+        return card_of(folder).cohort.title
+    except FlowSurvError:
+        return folder.name
 
 
 def use_model(name: str) -> None:
@@ -111,9 +117,10 @@ def cohort_stamp(folder: Path) -> Hashable:
 
 
 def patients_of(folder: Path) -> pd.DataFrame:
+    facts_of(folder)  # Refuses a newer format.
     if (table := cohort_table(folder, "patients")) is None:
         raise FlowSurvError(f"{folder.name} has no patients.csv. Give it together with the genes and the bags.")
-    return workspace().remembered(f"cohort patients {folder}", stamp(table), lambda: read_patients(table)[0])
+    return workspace().remembered(f"patients {folder}", stamp(table), lambda: read_patients(table)[0], of_cohort=True)
 
 
 def cohort_of(model: Model) -> str | None:

@@ -1,23 +1,42 @@
 """The Train page: get a cohort, check it, and train on it in the background."""
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-import numpy as np
 import streamlit as st
 
 from flowsurv import background, library
 from flowsurv.cohorts.cohort import Cohort, load_cohort
-from flowsurv.cohorts.columns import parse_roles
+from flowsurv.cohorts.columns import MONTHS, parse_roles
 from flowsurv.cohorts.folds import FOLDS
 from flowsurv.cohorts.tcga_sources import STUDIES, TERMS
 from flowsurv.dashboard.session import card_of, cohort_stamp, cohorts, kept, models, use_model, workspace
 from flowsurv.dashboard.widgets import RNA_UNITS, cohort_upload, plain, refusals, show_job, show_part
 from flowsurv.dashboard.workspace import UPLOADED
 
-_TIME_UNITS = ("days", "weeks", "months", "years")
+
+@dataclass(frozen=True)
+class _CheckUp:
+    """What the page keeps of a cohort, which is not its genes or its bags."""
+
+    figures: list[tuple[str, int, str]]
+    summary: str
+    notes: list[str]
+    folds: int
+
+    @classmethod
+    def of(cls, cohort: Cohort) -> Self:
+        patients, deaths = cohort.patients, int(cohort.patients["event"].sum())
+        figures = [
+            ("Patients", len(patients), "simulated" if cohort.facts.simulated else ""),
+            ("Deaths", deaths, f"{len(patients) - deaths} censored"),
+            ("With a slide", len(cohort.bags), cohort.recipe.encoder if cohort.recipe else ""),
+            ("With genes", len(cohort.genes), f"{cohort.genes.shape[1]:,} features"),
+        ]
+        folds = patients["fold"].nunique() if "fold" in patients else FOLDS
+        return cls(figures, cohort.summary(), [*cohort.facts.notes, *cohort.notes], folds)
 
 
 def show() -> None:
@@ -51,7 +70,7 @@ def _choose_cohort() -> tuple[str | None, dict[str, Any]]:
         automatic = {"index": None, "placeholder": "Automatic"}
         reading = {
             "encoder": kept(st.text_input, "Encoder", f"cohort.{name}.encoder", "", placeholder="What made the bags"),
-            "time_unit": kept(st.selectbox, "Time unit", f"cohort.{name}.time", options=_TIME_UNITS, **automatic),
+            "time_unit": kept(st.selectbox, "Time unit", f"cohort.{name}.time", options=list(MONTHS), **automatic),
             "unit": kept(st.selectbox, "RNA unit", f"cohort.{name}.unit", options=RNA_UNITS, **automatic),
             "columns": kept(st.text_input, "Columns", f"cohort.{name}.columns", "", placeholder="time=OS, event=dead"),
         }
@@ -84,29 +103,20 @@ def _download() -> None:
             st.rerun()
 
 
-def _check_up(folder: Path, reading: dict[str, Any]) -> Cohort:
-    def load() -> Cohort:
-        """Only who has a bag is kept, not the bags."""
-        whole = load_cohort(folder, **_arguments(reading))
-        return replace(whole, bags=dict.fromkeys(whole.bags, np.empty(0)))
+def _check_up(folder: Path, reading: dict[str, Any]) -> _CheckUp:
+    def load() -> _CheckUp:
+        return _CheckUp.of(load_cohort(folder, **_arguments(reading)))
 
     with st.spinner("Reading the cohort"):
         key = (cohort_stamp(folder), tuple(reading.items()))
-        cohort = workspace().remembered("cohort check-up", key, load)
-    patients, deaths = cohort.patients, int(cohort.patients["event"].sum())
-    figures = [
-        ("Patients", len(patients), "simulated" if cohort.facts.simulated else ""),
-        ("Deaths", deaths, f"{len(patients) - deaths} censored"),
-        ("With a slide", len(cohort.bags), cohort.recipe.encoder if cohort.recipe else ""),
-        ("With genes", len(cohort.genes), f"{cohort.genes.shape[1]:,} features"),
-    ]
-    show_part("figures", figures)
-    st.markdown("  \n".join(map(plain, cohort.summary().splitlines())))
-    show_part("notes", [*cohort.facts.notes, *cohort.notes])
+        cohort = workspace().remembered("check-up", key, load, of_cohort=True)
+    show_part("figures", cohort.figures)
+    st.markdown("  \n".join(map(plain, cohort.summary.splitlines())))
+    show_part("notes", cohort.notes)
     return cohort
 
 
-def _train(source: str | None, cohort: Cohort | None, reading: dict[str, Any]) -> None:
+def _train(source: str | None, cohort: _CheckUp | None, reading: dict[str, Any]) -> None:
     space = workspace()
     job = space.jobs.get("train")
     if show_job(job):
@@ -131,7 +141,7 @@ def _train(source: str | None, cohort: Cohort | None, reading: dict[str, Any]) -
     if start and source and cohort:
         with refusals():
             out = library.new_model(name.strip(), space.name, private=source == UPLOADED)
-            folds = cohort.patients["fold"].nunique() if "fold" in cohort.patients else FOLDS
+            folder, folds = cohorts()[source], cohort.folds
             options = _arguments(reading) | {"seed": seed}
-            space.jobs["train"] = background.start("Training", background.TRAIN, cohorts()[source], out, options, folds)
+            space.jobs["train"] = background.start("Training", background.TRAIN, folder, out, options, folds)
             st.rerun()

@@ -25,6 +25,7 @@ async function start(slot, files) {
   let finished = 0;
   uploads.set(slot, upload);
   try {
+    await send(upload, "GET", `${url}?bytes=${total}`);
     for (const file of files) {
       const sent = send(upload, "PUT", `${url}?name=${encodeURIComponent(file.name)}`, file, ({ loaded }) => {
         upload.share = (finished + loaded) / (total || 1);
