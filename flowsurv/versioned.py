@@ -21,7 +21,7 @@ def write_versioned(path: Path, record: BaseModel, version: int) -> None:
 
 def read_versioned(path: Path, kind: type[Record], newest: int) -> Record:
     try:
-        content = dict(json.loads(read_text(path)))
+        content = dict(json.loads(_text(path)))
         if (version := content.pop("format_version", 1)) > newest:
             raise FlowSurvError(
                 f"{path} has format version {version}; this release reads up to {newest}. Upgrade FlowSurv."
@@ -32,3 +32,12 @@ def read_versioned(path: Path, kind: type[Record], newest: int) -> Record:
         raise FlowSurvError(f"{path} is not valid at '{'.'.join(map(str, first['loc']))}': {first['msg']}.") from error
     except (ValueError, TypeError, RecursionError) as error:
         raise FlowSurvError(f"{path} is damaged: it is not a JSON record.") from error
+
+
+def _text(path: Path) -> str:
+    try:
+        return read_text(path)
+    except FlowSurvError as error:
+        if isinstance(error.__cause__, UnicodeDecodeError):  # The advice for a table would mislead here.
+            raise ValueError("not text") from error
+        raise

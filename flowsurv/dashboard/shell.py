@@ -4,8 +4,8 @@ import streamlit as st
 
 from flowsurv.card import INTENDED_USE
 from flowsurv.dashboard.routes import STATIC
-from flowsurv.dashboard.session import choose_model, page_file
-from flowsurv.dashboard.widgets import refusals
+from flowsurv.dashboard.session import choose_model, model_folder, model_title, page_file
+from flowsurv.dashboard.widgets import plain, refusals
 from flowsurv.figures.html import TEMPLATES
 
 _PAGES = {
@@ -15,6 +15,8 @@ _PAGES = {
     "train": ("Train", "model_training"),
     "models": ("Models", "inventory_2"),
 }
+_TITLE_FITS = 33
+"""Characters in the box that shows the model, which cannot wrap."""
 _STYLE = "".join(path.read_text(encoding="utf-8") for path in (STATIC / "page.css", TEMPLATES / "parts.css"))
 
 
@@ -30,4 +32,6 @@ def show() -> None:
     st.sidebar.caption(INTENDED_USE)
     with refusals():
         choose_model()
+        if len(title := model_title(model_folder())) > _TITLE_FITS:
+            st.sidebar.caption(plain(title))
         page.run()

@@ -108,6 +108,7 @@ class Workspace:
 
     def forget_slides(self) -> None:
         """Free their memory. The files stay, and are read again if the page is opened."""
+        held = bool(self.readings or self.slides)
         while self.readings:
             self.readings.popitem()[1].cancel()
         while self.slides:
@@ -115,7 +116,8 @@ class Workspace:
         self._case_memory.clear()
         # An unpacked zip is deleted when nothing refers to it, and a refusal's traceback may.
         forget_unpacked()
-        gc.collect()
+        if held:
+            gc.collect()
 
     def forget_unfinished(self) -> None:
         """So that a reading that was cancelled or failed starts again."""

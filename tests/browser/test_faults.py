@@ -1,0 +1,112 @@
+"""The dashboard with many users, unreadable models, too much data, a full disk and a kill."""
+
+import io
+import json
+import os
+import re
+import shutil
+
+import pandas as pd
+import psutil
+import pytest
+from playwright.sync_api import expect
+
+import flowsurv
+from flowsurv.paths import EXAMPLE
+from tests.browser.driving import choose, curve, dashboard, download, upload
+
+GENES = EXAMPLE / "simulated.csv"
+
+
+def test_ten_users_at_once_each_get_their_own_answer(new_user, server, home, small_model, small_cohort, tmp_path):
+    model = flowsurv.load(shutil.copytree(small_model, home / "data" / "models" / "shared"))
+    genes, users = pd.read_csv(small_cohort / "genes.csv", index_col=0), {}
+    for number in range(20, 30):
+        slide = shutil.copyfile(small_cohort / "bags" / f"P0{number}.h5", tmp_path / f"user{number}.h5")
+        genes.loc[[f"P0{number}"]].set_axis([slide.stem]).to_csv(slide.with_suffix(".csv"), index_label="case_id")
+        users[page := new_user()] = slide, slide.with_suffix(".csv")
+        page.goto(f"{server}/?model=shared", wait_until="commit")
+    for index, slot in enumerate(("slide", "genes")):
+        for page, files in users.items():
+            page.locator(f".st-key-upload-{slot} input[aria-label]").set_input_files(files[index])
+    answers = set()
+    for page, files in users.items():
+        (expected,) = model.predict(model.read(*files))
+        expect(page.get_by_role("heading", name=files[0].stem)).to_be_visible()
+        assert curve(page, "Slide + genes") == pytest.approx(expected.survival, abs=1e-4)
+        answers.add(round(expected.at(36), 3))
+    assert len(answers) == 10
+    shutil.rmtree(home / "data" / "models" / "shared")
+
+
+@pytest.mark.parametrize("name", ["=1+1", "<b>x</b> *y*"])
+def test_a_cases_name_stays_text(page, server, tmp_path, name):
+    pd.read_csv(GENES, index_col=0).set_axis([name]).to_csv(tmp_path / "named.csv", index_label="case_id")
+    page.goto(server)
+    upload(page, "genes", tmp_path / "named.csv")
+    expect(page.get_by_role("heading", name=name, exact=True)).to_be_visible()
+    page.get_by_role("button", name="Export").click()
+    curves, report = (download(page, page.get_by_role("button", name=kind)) for kind in ("Curves", "Report"))
+    assert set(pd.read_csv(io.BytesIO(curves))["case_id"]) == {"'=1+1" if name == "=1+1" else name}
+    page.goto("about:blank")
+    page.set_content(report.decode())
+    expect(page.get_by_role("heading").filter(has_text=name).first).to_be_visible()
+
+
+def test_a_file_past_the_limit_is_refused_before_it_is_sent(page, server, tmp_path):
+    (huge := tmp_path / "huge.csv").touch()
+    os.truncate(huge, 10**10 + 1)
+    methods = set()
+    page.on("request", lambda sent: methods.add(sent.method))
+    page.goto(server)
+    page.locator(".st-key-upload-genes input[aria-label]").set_input_files(huge)
+    expect(page.get_by_role("alert")).to_have_text([re.compile("past the limit of 10 GB")])
+    huge.unlink()
+    assert "PUT" not in methods
+
+
+def test_a_newer_or_damaged_model_or_cohort_spoils_only_itself(page, server, home, small_model):
+    models = home / "data" / "models"
+    folders = [shutil.copytree(small_model, models / name) for name in ("newer", "broken")]
+    folders.append(shutil.copytree(home / "cohorts" / "small", home / "cohorts" / "later"))
+    try:
+        (models / "newer" / "card.json").write_text(json.dumps({"format_version": 7}))
+        (models / "broken" / "card.json").write_bytes(b"\xff\x00")
+        (folders[2] / "cohort.json").write_text(json.dumps({"format_version": 8}))
+        page.goto(server)
+        curve(page, "Slide + genes")
+        page.get_by_role("link", name="Train").click()
+        expect(page.get_by_role("heading", name="Train a model")).to_be_visible()
+        choose(page, "Cohort", "later")
+        expect(page.get_by_text("cohort.json has format version 8")).to_be_visible()
+        page.get_by_role("link", name="Models").click()
+        expect(page.get_by_role("alert")).to_contain_text(["is damaged", "format version 7"])
+        page.goto(f"{server}/?model=newer")
+        expect(page.get_by_role("alert")).to_have_text([re.compile("format version 7")])
+        choose(page, "Model", "Simulated")
+        curve(page, "Slide + genes")
+    finally:
+        for folder in folders:
+            shutil.rmtree(folder)
+
+
+@pytest.mark.skipif(not hasattr(psutil.Process, "rlimit"), reason="needs to limit another process's files")
+def test_a_full_disk_gets_one_message_and_a_kill_leaves_nothing_for_good(page, small_cohort, tmp_path):
+    models = tmp_path / "data" / "models"
+    with dashboard(tmp_path, "--cohorts", small_cohort, PYTHONDONTWRITEBYTECODE="1") as running:
+        server = psutil.Process(running.pid)
+        page.goto(f"{running.address}/train")
+        choose(page, "Cohort", "cohort")
+        server.rlimit(psutil.RLIMIT_FSIZE, (1000, psutil.RLIM_INFINITY))
+        page.locator(".st-key-upload-cohort input[aria-label]").set_input_files(small_cohort / "genes.csv")
+        expect(page.get_by_role("alert")).to_have_text([re.compile(r"genes\.csv could not be stored")])
+        assert not list(tmp_path.rglob("genes.csv"))
+        server.rlimit(psutil.RLIMIT_FSIZE, (psutil.RLIM_INFINITY,) * 2)
+        page.get_by_role("button", name="Train").click()
+        expect(page.get_by_text(re.compile(r"Training: \d"))).to_be_visible()
+        page.goto("about:blank")
+    assert [path.name[:9] for path in models.iterdir()] == [".partial-"]
+    with dashboard(tmp_path) as running:
+        page.goto(running.address)
+        curve(page, "Slide + genes")
+    assert not list(models.iterdir())
