@@ -13,7 +13,7 @@ from filelock import BaseFileLock, FileLock
 
 PREFIX = ".partial-"
 _HOST = hashlib.sha256(platform.node().encode()).hexdigest()[:8]
-_WEEK = 7 * 24 * 3600
+_MINUTE, _WEEK = 60, 7 * 24 * 3600
 
 
 class Scratch:
@@ -42,8 +42,9 @@ def remove_abandoned(parent: Path) -> None:
     """
     for folder in parent.glob(f"{PREFIX}*-{'[0-9a-f]' * 8}-*"):
         with suppress(OSError):  # Such as the Timeout of a lock that is held.
-            was_locked_here = f"-{_HOST}-" in folder.name and (folder / "work").exists()
-            if not folder.is_symlink() and (was_locked_here or time.time() - folder.stat().st_mtime > _WEEK):
+            here, age = f"-{_HOST}-" in folder.name, time.time() - folder.stat().st_mtime
+            unused = age > _WEEK or (here and (age > _MINUTE or (folder / "work").exists()))
+            if unused and not folder.is_symlink():
                 lock = FileLock(folder / "lock")
                 lock.acquire(blocking=False)
                 _remove(folder / "work", lock)

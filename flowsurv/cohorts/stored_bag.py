@@ -22,6 +22,5 @@ class StoredBag:
         return self.shape[0]
 
     def to(self, device: torch.device) -> torch.Tensor:
-        return torch.from_numpy(np.concatenate([read_bag(path, self.encoder).features for path in self.paths])).to(
-            device
-        )
+        parts = [read_bag(path, self.encoder).features for path in self.paths]
+        return torch.from_numpy(parts[0] if len(parts) == 1 else np.concatenate(parts)).to(device)

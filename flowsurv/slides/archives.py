@@ -66,7 +66,7 @@ def _check(path: Path, archive: zipfile.ZipFile, free: int) -> None:
     name, total = path.name, check_zip(path, archive, MAX_BYTES)
     if total > free:
         raise FlowSurvError(
-            f"{name} needs {total / 1e9:.1f} GB in {tempfile.gettempdir()}, which has {free / 1e9:.1f} GB free. "
+            f"{name} needs {total // 10**6 + 1:,} MB in {tempfile.gettempdir()}, which has {free // 10**6:,} MB free. "
             "Point TMPDIR at a larger disk."
         )
     for entry in archive.infolist():
