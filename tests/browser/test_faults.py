@@ -18,6 +18,11 @@ from tests.browser.driving import choose, curve, dashboard, download, upload
 GENES = EXAMPLE / "simulated.csv"
 
 
+def see_example(page):
+    curve(page, "Slide + genes")
+    expect(page.locator(".fs-viewer[data-view]")).to_be_visible()
+
+
 def test_ten_users_at_once_each_get_their_own_answer(new_user, server, home, small_model, small_cohort, tmp_path):
     model = flowsurv.load(shutil.copytree(small_model, home / "data" / "models" / "shared"))
     genes, users = pd.read_csv(small_cohort / "genes.csv", index_col=0), {}
@@ -43,6 +48,7 @@ def test_ten_users_at_once_each_get_their_own_answer(new_user, server, home, sma
 def test_a_cases_name_stays_text(page, server, tmp_path, name):
     pd.read_csv(GENES, index_col=0).set_axis([name]).to_csv(tmp_path / "named.csv", index_label="case_id")
     page.goto(server)
+    see_example(page)
     upload(page, "genes", tmp_path / "named.csv")
     expect(page.get_by_role("heading", name=name, exact=True)).to_be_visible()
     page.get_by_role("button", name="Export").click()
@@ -58,7 +64,7 @@ def test_a_file_past_the_limit_is_refused_before_it_is_sent(page, server, tmp_pa
     os.truncate(huge, 10**10 + 1)
     methods = set()
     page.on("request", lambda sent: methods.add(sent.method))
-    page.goto(server)
+    page.goto(f"{server}/?model=tcga-luad")
     page.locator(".st-key-upload-genes input[aria-label]").set_input_files(huge)
     expect(page.get_by_role("alert")).to_have_text([re.compile("past the limit of 10 GB")])
     huge.unlink()
@@ -74,7 +80,7 @@ def test_a_newer_or_damaged_model_or_cohort_spoils_only_itself(page, server, hom
         (models / "broken" / "card.json").write_bytes(b"\xff\x00")
         (folders[2] / "cohort.json").write_text(json.dumps({"format_version": 8}))
         page.goto(server)
-        curve(page, "Slide + genes")
+        see_example(page)
         page.get_by_role("link", name="Train").click()
         expect(page.get_by_role("heading", name="Train a model")).to_be_visible()
         choose(page, "Cohort", "later")
@@ -84,7 +90,7 @@ def test_a_newer_or_damaged_model_or_cohort_spoils_only_itself(page, server, hom
         page.goto(f"{server}/?model=newer")
         expect(page.get_by_role("alert")).to_have_text([re.compile("format version 7")])
         choose(page, "Model", "Simulated")
-        curve(page, "Slide + genes")
+        see_example(page)
     finally:
         for folder in folders:
             shutil.rmtree(folder)
@@ -108,5 +114,5 @@ def test_a_full_disk_gets_one_message_and_a_kill_leaves_nothing_for_good(page, s
     assert [path.name[:9] for path in models.iterdir()] == [".partial-"]
     with dashboard(tmp_path) as running:
         page.goto(running.address)
-        curve(page, "Slide + genes")
+        see_example(page)
     assert not list(models.iterdir())
