@@ -12,9 +12,10 @@ import flowsurv
 from benchmarks.inputs import write_hipt
 from flowsurv.cohorts.simulate import simulate_patient
 from flowsurv.identifiers import barcode
-from flowsurv.intake.case import Case, as_inputs
+from flowsurv.intake.case import Case, clinical_values
 from flowsurv.intake.slides import SlideInput
-from flowsurv.model.batches import Summarised
+from flowsurv.model.batches import Inputs, Summarised
+from flowsurv.model.layout import Layout
 from flowsurv.slides import encoders, weights
 from flowsurv.slides.bags import Bag
 from flowsurv.slides.recipe import DEFAULT_RECIPE
@@ -29,9 +30,16 @@ def as_case(features: np.ndarray) -> Case:
     return Case("case", SlideInput([Bag(features, DEFAULT_RECIPE)], [], []))
 
 
+def as_inputs(case: Case, layout: Layout) -> Inputs:
+    """A case with a slide, as training and scoring take it."""
+    assert case.slide is not None
+    genes = torch.tensor(case.genes.values) if case.genes else torch.full([len(layout.genes)], torch.nan)
+    return Inputs([torch.from_dlpack(case.slide.features)], genes[None], clinical_values([case], layout))
+
+
 def percentile_from_every_tile(model: flowsurv.Model, case: Case) -> float:
     """As held-out patients are scored."""
-    inputs, found = as_inputs([case], model.card.layout), []
+    inputs, found = as_inputs(case, model.card.layout), []
     for fold in model.checkpoint.folds.values():
         risk = fold.risk(Summarised(fold, inputs).encode(fold), "slide").mean(0)
         found.append(float(fold.readout.percentile(risk, "slide")))

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from flowsurv.errors import FlowSurvError
+from flowsurv.paths import CLUTTER
 from flowsurv.scratch import PREFIX, Scratch
 
 _NO_ROOM = {
@@ -69,9 +70,14 @@ def new_file(target: Path, name: str | None = None) -> Iterator[Path]:
         partial.replace(target)
 
 
+def _entries(folder: Path) -> list[str]:
+    """Without those that Finder and Explorer leave in any folder that they have shown."""
+    return [entry.name for entry in folder.iterdir() if entry.name not in CLUTTER]
+
+
 def check_free(target: Path, replaceable: Collection[str] = ()) -> None:
     """Refuse a target that holds anything but the entries that the caller may replace."""
-    if target.exists() and (not target.is_dir() or any(entry.name not in replaceable for entry in target.iterdir())):
+    if target.exists() and (not target.is_dir() or set(_entries(target)) - set(replaceable)):
         raise FlowSurvError(f"{target} exists and holds other files. Choose a new or empty folder.")
 
 
@@ -93,6 +99,8 @@ def new_folder(target: Path, replaceable: Collection[str] = ()) -> Iterator[Path
         try:
             with suppress(FileNotFoundError):
                 check_free(target, replaceable)
+                for name in CLUTTER:
+                    (target / name).unlink(missing_ok=True)
                 target.rename(old) if replaceable else target.rmdir()
             new.rename(target)  # Like rmdir, this fails on a folder that another run has just filled.
         except (FlowSurvError, OSError) as error:

@@ -18,7 +18,8 @@ from flowsurv.hardware import best_device
 from flowsurv.identifiers import Roster
 from flowsurv.model.fold import FoldModel
 from flowsurv.paths import CHECKPOINTS
-from flowsurv.tables import as_text, from_text, read_text
+from flowsurv.tables import as_text, from_text
+from flowsurv.text_files import read_text
 from flowsurv.versioned import read_versioned, write_versioned
 
 FILES = CARD, WEIGHTS, HELDOUT = "card.json", "weights.safetensors", "heldout.csv"

@@ -9,9 +9,15 @@ from torch import Tensor
 
 from flowsurv.checkpoint import Checkpoint
 from flowsurv.input_sets import members_of
-from flowsurv.intake.case import Case, as_inputs
-from flowsurv.model.batches import Inputs, Summarised
+from flowsurv.intake.case import Case
+from flowsurv.model.encoders import SlideEncoder
 from flowsurv.model.fold import Encoded, FoldModel
+from flowsurv.model.layers import with_members
+from flowsurv.model.recovery import GENES, SLIDE
+from flowsurv.predict import check_inputs, predictor
+
+_TOGETHER = 30_000
+"""Tiles."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,15 +38,19 @@ class Explanation:
 
 def explain(model: Checkpoint, case: Case, inputs: str) -> Explanation:
     layout, used = model.card.layout, members_of(inputs)
-    raw = as_inputs([case], layout)
-    folds = [_explain_fold(network, raw, inputs) for fold, network in model.folds.items() if case.fold in (None, fold)]
+    check_inputs([case], inputs)
+    ensemble, encoded = predictor(model).encode([case], inputs)
+    features = torch.from_dlpack(case.slide.features) if case.slide and "slide" in used else None
+    values = torch.tensor(case.genes.values)[None] if case.genes and "genes" in used else None
+    by_fold = zip(ensemble.folds, ensemble.by_fold(encoded), strict=True)
+    folds = [_explain_fold(fold, own, inputs, features, values) for fold, own in by_fold]
     attention, tiles, groups, genes = (
         torch.stack(parts).mean(0).cpu().double().numpy() for parts in zip(*folds, strict=True)
     )
 
     table = pd.DataFrame({"attention": attention, "risk": tiles})
     counts = [len(bag.features) for bag in case.slide.bags] if case.slide and "slide" in used else []
-    table = table.iloc[: sum(counts)].assign(bag=np.repeat(np.arange(len(counts)), counts))
+    table = table.assign(bag=np.repeat(np.arange(len(counts)), counts))
     table["tile"] = table.groupby("bag").cumcount()
     table["percentile"] = 100 * (table["attention"].rank() - 0.5) / max(1, len(table))
     if "genes" not in used:
@@ -51,21 +61,38 @@ def explain(model: Checkpoint, case: Case, inputs: str) -> Explanation:
 
 
 @torch.enable_grad()
-def _explain_fold(model: FoldModel, raw: Inputs, inputs: str) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    data = Summarised(model, raw)
-    batch = data.batch(torch.tensor([0]))
-    tiles = batch.tiles.requires_grad_()
-    scaled = model.scale_genes(raw.genes)[0].requires_grad_()
-    groups = model.gene_summary(scaled)
-    batch = replace(batch, tile_scores=model.tile_summary.score(tiles[0])[:, None], genes=groups)
-    tokens, attention = model.network.encode(batch)
-    encoded = Encoded(tokens, batch.clinical, batch.has, data.gene_sd)
-    by_tile, by_group, by_gene = torch.autograd.grad(model.risk(encoded, inputs).mean(), (tiles, groups, scaled))
-    with torch.no_grad():
-        take = model.network.fuse(model.completed(encoded, inputs)).take
-        return (
-            torch.einsum("mpt,mptn->n", take, attention) / len(take),
-            (by_tile * tiles).sum((0, 2)),
-            (by_group * groups).sum((0, 1, 3)),
-            (by_gene * scaled)[0],
-        )
+def _explain_fold(
+    model: FoldModel, encoded: Encoded, inputs: str, features: Tensor | None, values: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The tiles' attention, and the contributions of the tiles, the gene groups and the genes."""
+    tokens, nothing = encoded.tokens.clone().requires_grad_(), torch.zeros(0, device=model.device)
+    encoded = replace(encoded, tokens=tokens, clinical=encoded.clinical.clone())
+    (slope,) = torch.autograd.grad(model.risk(encoded, inputs).mean(), tokens)
+    of_slide = of_genes = nothing, nothing
+    if features is not None:
+        take = model.network.fuse(model.completed(encoded, inputs)).take.detach()
+        of_slide = _explain_tiles(model, features.to(model.device), slope[:, :, SLIDE], take)
+    if values is not None:
+        scaled = model.scale_genes(values)[0].requires_grad_()
+        groups = model.gene_summary(scaled)
+        by_group, by_gene = torch.autograd.grad(model.network.genes(groups), (groups, scaled), slope[:, :, GENES])
+        of_genes = (by_group * groups.detach()).sum((0, 1, 3)), (by_gene * scaled.detach())[0]
+    return *of_slide, *of_genes
+
+
+def _explain_tiles(model: FoldModel, features: Tensor, slope: Tensor, take: Tensor) -> tuple[Tensor, Tensor]:
+    """`slope` is the risk's gradient on the slide tokens. On a large bag the members take turns, to save memory."""
+    tiles, members = model.tile_summary(features).requires_grad_(), len(slope)
+    every = torch.ones(1, len(tiles), dtype=torch.bool, device=model.device)
+    attention, contribution = torch.zeros(2, len(tiles), device=model.device)
+    for chosen in [slice(None)] if len(tiles) < _TOGETHER else [slice(member, member + 1) for member in range(members)]:
+        encoder = model.network.slide if len(tiles) < _TOGETHER else _only(model.network.slide, chosen)
+        tokens, paid = encoder(tiles[None], model.tile_summary.score(tiles)[chosen, None], every)
+        (by_tile,) = torch.autograd.grad(tokens, tiles, slope[chosen])
+        attention += torch.einsum("mpt,mptn->n", take[chosen], paid.detach()) / members
+        contribution += by_tile.mul_(tiles.detach()).sum(1)
+    return attention, contribution
+
+
+def _only(encoder: SlideEncoder, members: slice) -> SlideEncoder:
+    return with_members(encoder, lambda _, tensor: tensor[members] if tensor.ndim else tensor)

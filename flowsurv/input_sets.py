@@ -1,6 +1,6 @@
 """The modalities, and the names of their combinations."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import combinations
 
 MODALITIES = ("slide", "genes", "clinical")
@@ -19,3 +19,8 @@ def input_sets(modalities: Collection[str] = MODALITIES) -> list[str]:
     """Every non-empty combination, smallest first."""
     present = members_of(set_name(modalities))
     return [set_name(chosen) for size in range(len(present)) for chosen in combinations(present, size + 1)]
+
+
+def usual_set(names: Sequence[str]) -> str:
+    """Of these sets, the one to show first."""
+    return "slide+genes" if "slide+genes" in names else names[0]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from flowsurv.checkpoint import CARD, shipped_names
 from flowsurv.errors import FlowSurvError
-from flowsurv.paths import CHECKPOINTS, COHORTS_VARIABLE, SLIDES_VARIABLE, data_folder
+from flowsurv.paths import CHECKPOINTS, COHORTS_VARIABLE, SLIDES_VARIABLE, data_folder, names_a_device
 from flowsurv.slides.bags import BAG_SUFFIXES
 from flowsurv.slides.sources import find_slides
 
@@ -33,7 +33,7 @@ def new_model(name: str, owner: str, private: bool) -> Path:
     """The folder for a model that is yet to be trained."""
     if not re.fullmatch(r"[^\W_][\w-]{0,59}", name):
         raise FlowSurvError("A model's name takes up to 60 letters, digits, hyphens and underscores. Choose another.")
-    if name.casefold() in map(str.casefold, [*models(owner), "comparisons"]):
+    if names_a_device(name) or name.casefold() in map(str.casefold, [*models(owner), "comparisons"]):
         raise FlowSurvError(f"The name {name} is taken. Choose another.")
     return models_folder(owner if private else None) / name
 

@@ -1,6 +1,7 @@
 """Where the shipped files, the download cache and the user's own models and cohorts are."""
 
 import os
+import re
 from pathlib import Path
 
 import platformdirs
@@ -12,6 +13,7 @@ ROOT = _PACKAGE / "bundle" if (_PACKAGE / "bundle").is_dir() else _PACKAGE.paren
 CHECKPOINTS = ROOT / "checkpoints"
 SLIDES_VARIABLE = "FLOWSURV_SLIDES"
 COHORTS_VARIABLE = "FLOWSURV_COHORTS"
+CLUTTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 EXAMPLE = _PACKAGE / "example"
 
 
@@ -23,3 +25,8 @@ def cache_folder() -> Path:
 def data_folder() -> Path:
     """`FLOWSURV_DATA`, or the platform's data folder for this user: what the dashboard trains and downloads."""
     return Path(os.environ.get("FLOWSURV_DATA") or platformdirs.user_data_dir("flowsurv")).expanduser()
+
+
+def names_a_device(name: str) -> bool:
+    """On Windows, a file or folder cannot have such a name."""
+    return bool(re.match(r"(?i)(con|prn|aux|nul|com\d|lpt\d) *(\.|$)", name))

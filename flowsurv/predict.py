@@ -75,9 +75,7 @@ class Predictor:
     @torch.inference_mode()
     def predict(self, cases: Sequence[Case], inputs: str) -> list[Prediction]:
         """One prediction a case, from `inputs` (such as `slide+genes`) alone."""
-        for case in cases:
-            if not inputs or set(members_of(inputs)).difference(members_of(case.inputs)):
-                raise FlowSurvError(f"Cannot predict from '{inputs}': the case has {case.inputs}.")
+        check_inputs(cases, inputs)
         inputs, found = set_name(members_of(inputs)), dict[Case, Prediction]()
         for fold in {case.fold for case in cases}:
             alike = [case for case in cases if case.fold == fold]
@@ -128,6 +126,12 @@ class Predictor:
             known.update(zip(new, ensemble.encode_genes(values), strict=True))
         facts = clinical_values(cases, self._card.layout)
         return ensemble, ensemble.join([known[slide] for slide in slides], [known[sample] for sample in genes], facts)
+
+
+def check_inputs(cases: Sequence[Case], inputs: str) -> None:
+    for case in cases:
+        if not inputs or set(members_of(inputs)).difference(members_of(case.inputs)):
+            raise FlowSurvError(f"Cannot predict from '{inputs}': the case has {case.inputs}.")
 
 
 def predictor(model: Checkpoint) -> Predictor:

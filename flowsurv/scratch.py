@@ -1,6 +1,8 @@
 """Working folders that go when their work ends, or, if it was killed, when the next one is made beside them."""
 
+import fnmatch
 import hashlib
+import os
 import platform
 import shutil
 import tempfile
@@ -14,6 +16,8 @@ from filelock import BaseFileLock, FileLock
 PREFIX = ".partial-"
 _HOST = hashlib.sha256(platform.node().encode()).hexdigest()[:8]
 _MINUTE, _WEEK = 60, 7 * 24 * 3600
+_CROWDED = 500
+_next_look: dict[Path, float] = {}
 
 
 class Scratch:
@@ -40,7 +44,14 @@ def remove_abandoned(parent: Path) -> None:
 
     Some shared file systems keep each machine's locks to itself, so another machine's folder is given a week.
     """
-    for folder in parent.glob(f"{PREFIX}*-{'[0-9a-f]' * 8}-*"):
+    if time.monotonic() < _next_look.get(parent, 0):
+        return
+    names = []
+    with suppress(OSError):
+        names = os.listdir(parent)  # noqa: PTH208 - paths take ten times as long to make
+    if len(names) > _CROWDED:  # Or filling a folder would take time as the square of its files.
+        _next_look[parent] = time.monotonic() + _MINUTE
+    for folder in map(parent.joinpath, fnmatch.filter(names, f"{PREFIX}*-{'[0-9a-f]' * 8}-*")):
         with suppress(OSError):  # Such as the Timeout of a lock that is held.
             here, age = f"-{_HOST}-" in folder.name, time.time() - folder.stat().st_mtime
             unused = age > _WEEK or (here and (age > _MINUTE or (folder / "work").exists()))

@@ -13,11 +13,9 @@ import pandas as pd
 
 from flowsurv.errors import FlowSurvError
 from flowsurv.parquet import read_parquet
-from flowsurv.text_files import check_shape, count_lines, open_text
+from flowsurv.text_files import check_shape, count_lines, open_text, read_text
 from flowsurv.workbooks import WORKBOOKS
 
-MAX_TEXT = 200_000_000
-"""Characters in a file that is read whole."""
 ID_COLUMNS = ("case_id", "patient_id", "sample_id", "case", "patient", "sample", "id")
 MISSING = [
     *("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "None", "#N/A", "-", "--", "'--", ".", "?"),
@@ -46,15 +44,6 @@ def is_summary(name: object) -> bool:
 
 def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
-
-
-def read_text(path: Path, most: int = MAX_TEXT) -> str:
-    """The UTF-8 text of a file, which may be compressed."""
-    with open_text(path) as file:
-        text = file.read(most + 1)
-    if len(text) > most:
-        raise FlowSurvError(f"{path.name} is past the limit of {most / 1e6:g} MB of text for such a file.")
-    return text
 
 
 class Table:

@@ -21,6 +21,8 @@ MAX_BYTES = 10_000_000_000
 ALWAYS_ALLOWED = 500_000_000
 """Bytes to which any table may expand: one of 0 and 1 compresses a thousandfold."""
 MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 10_000_000, 500_000, 1_000_000_000
+MAX_TEXT = 200_000_000
+"""Characters in a file that is read whole."""
 MAX_LINE = 10_000_000
 _BLOCK = 1_000_000
 
@@ -73,6 +75,15 @@ def _open_bytes(path: Path) -> Iterator[IO[bytes]]:
 def open_text(path: Path) -> Iterator[IO[str]]:
     with _open_bytes(path) as raw, io.TextIOWrapper(raw, encoding="utf-8-sig") as file:
         yield file
+
+
+def read_text(path: Path, most: int = MAX_TEXT) -> str:
+    """The UTF-8 text of a file, which may be compressed."""
+    with open_text(path) as file:
+        text = file.read(most + 1)
+    if len(text) > most:
+        raise FlowSurvError(f"{path.name} is past the limit of {most / 1e6:g} MB of text for such a file.")
+    return text
 
 
 def count_lines(path: Path) -> int:

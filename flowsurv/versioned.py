@@ -7,7 +7,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from flowsurv.errors import FlowSurvError
-from flowsurv.tables import read_text
+from flowsurv.text_files import read_text
 
 Record = TypeVar("Record", bound=BaseModel)
 

@@ -8,8 +8,6 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from flowsurv.errors import FlowSurvError
 from flowsurv.expansion import check_zip, starts_as_zip
 
@@ -43,6 +41,7 @@ def _table_likeness(rows: list[list[str]]) -> int:
 def _sheets(path: Path) -> Iterator[Iterable[Sequence[Any]]]:
     """Row by row where the format is large: one stray cell in a far corner makes a sheet of billions."""
     import openpyxl
+    import pandas as pd
 
     if not starts_as_zip(path):
         with pd.ExcelFile(path, "xlrd", engine_kwargs={"on_demand": True}) as old:

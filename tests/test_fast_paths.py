@@ -15,11 +15,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import flowsurv
-from benchmarks.precision import as_case, changes, colorectal_patients, percentile_from_every_tile
+from benchmarks.precision import as_case, as_inputs, changes, colorectal_patients, percentile_from_every_tile
 from flowsurv import FlowSurvError
 from flowsurv.genes.scaling import KNOT_SCORES, GeneScaler
 from flowsurv.input_sets import input_sets
-from flowsurv.intake.case import as_inputs
 from flowsurv.model import large_bags
 from flowsurv.model.batches import Summarised
 from flowsurv.model.ensemble import Ensemble
@@ -119,7 +118,7 @@ def test_the_folds_as_one_network_give_what_they_give_one_by_one(small_model, sm
     case = replace(case, fold=None, genes=replace(case.genes, values=values))
     (found,), risks, curves = model.predict([case], inputs), [], []
     for fold in model.checkpoint.folds.values():
-        encoded = Summarised(fold, as_inputs([case], model.card.layout)).encode(fold)
+        encoded = Summarised(fold, as_inputs(case, model.card.layout)).encode(fold)
         risks.append(fold.risk(encoded, inputs))
         drawn = (risks[-1][..., None] + fold.shifts(encoded, inputs)).flatten()
         curves.append(fold.readout.survival(drawn, inputs, drawn.new_tensor(found.times)).cpu())
@@ -162,3 +161,10 @@ def test_a_switch_redoes_nothing_about_the_slide_and_keeps_nothing_alive(model, 
     del case
     gc.collect()
     assert slide() is None
+
+
+def test_members_that_take_turns_explain_a_bag_as_they_do_together(model, monkeypatch):
+    (case,) = model.read(EXAMPLE / "simulated.h5", EXAMPLE / "simulated.csv")
+    together = model.explain(case).tiles[["attention", "risk"]]
+    monkeypatch.setattr("flowsurv.explain._TOGETHER", 0)
+    np.testing.assert_allclose(model.explain(case).tiles[["attention", "risk"]], together, atol=1e-6)

@@ -160,7 +160,7 @@ def test_a_changed_bit_in_a_bag_is_refused_or_changes_nothing(tmp_path):
 
 def test_a_changed_bit_in_the_tile_cache_is_never_handed_on(tmp_path, monkeypatch):
     monkeypatch.setenv("FLOWSURV_CACHE", str(tmp_path))
-    cache, features = TileCache("slide"), np.random.default_rng(0).random((77, 770), np.float32)
+    cache, features = TileCache([], "slide"), np.random.default_rng(0).random((77, 770), np.float32)
     cache.add(np.arange(77), features)
     cache.save()
     (path,) = tmp_path.rglob("*.npz")

@@ -6,12 +6,14 @@ import os
 import shutil
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 import pooch
 import requests
 
+from flowsurv.atomic import new_file
 from flowsurv.errors import FlowSurvError
 from flowsurv.paths import cache_folder
 from flowsurv.progress import Progress
@@ -58,7 +60,9 @@ def fetch(file: Pinned) -> Path:
         by_hand += " The file that is there now is damaged or another one."
     remedy = f"Run the command again to resume, or {by_hand}"
     try:
-        return Path(pooch.retrieve(address, file.sha256, file.cached.name, file.cached.parent, downloader=downloader))
+        with nullcontext(file.cached) if file.cached.exists() else new_file(file.cached) as path:
+            pooch.retrieve(address, file.sha256, path.name, path.parent, downloader=downloader)
+        return file.cached
     except OSError as error:
         status = getattr(error.response, "status_code", None) if isinstance(error, requests.HTTPError) else None
         if isinstance(error, FileNotFoundError) or status == 404:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from flowsurv.genes.scaling import GeneScaler
 from flowsurv.identifiers import barcode
-from flowsurv.input_sets import MODALITIES, members_of
+from flowsurv.input_sets import MODALITIES, input_sets, members_of, usual_set
 from flowsurv.training.crossval import outcome_rows
 from flowsurv.training.dataset import Dataset
 from flowsurv.training.linear import ridge_cox
@@ -54,9 +54,7 @@ def hospital_alone(train: Dataset, test: Dataset) -> pd.DataFrame:
     new = pd.get_dummies(hospitals(test.patients), dtype="float32").reindex(columns=known.columns, fill_value=0)
     x, new_x = (torch.tensor(table.to_numpy("float32")) for table in (known, new))
     risk = _cox_risk(train, x, new_x, torch.ones(len(x), dtype=torch.bool))
-    return scored_rows(
-        test, "slide+genes" if {"slide", "genes"} <= set(train.layout.modalities) else train.layout.modalities[0], risk
-    )
+    return scored_rows(test, usual_set(input_sets(train.layout.modalities)), risk)
 
 
 def scored_rows(test: Dataset, inputs: str, risk: Tensor) -> pd.DataFrame:

@@ -22,7 +22,7 @@ from flowsurv.evaluation.regression import calibration_slope, calibration_table
 from flowsurv.figures.accuracy import calibration, forest
 from flowsurv.figures.style import INPUT_COLOURS, NOT_ESTIMABLE, inputs_label, interval, p_value
 from flowsurv.figures.survival import group_curves
-from flowsurv.input_sets import input_sets
+from flowsurv.input_sets import input_sets, usual_set
 
 _HELD_OUT = "The model's own, held out"
 
@@ -39,7 +39,7 @@ def show() -> None:
 
     sets = [inputs for inputs in input_sets() if inputs in set(scored["inputs"])]
     with st.container(horizontal=True):
-        default = "slide+genes" if "slide+genes" in sets else sets[0]
+        default = usual_set(sets)
         inputs = kept(st.selectbox, "Inputs", "inputs", default, options=sets, format_func=inputs_label, width=230)
         everyone = scored[scored["inputs"] == inputs]
         parts = {name: chosen for name, chosen in subgroups(everyone).items() if chosen.any()}

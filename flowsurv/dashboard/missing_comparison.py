@@ -14,7 +14,7 @@ from flowsurv.dashboard.session import cohort_of, cohorts, kept, model_folder, w
 from flowsurv.dashboard.widgets import show_figure, show_job, show_part
 from flowsurv.figures.accuracy import forest, latents, missing_rates
 from flowsurv.figures.style import GREY, INPUT_COLOURS, inputs_label, interval
-from flowsurv.input_sets import input_sets
+from flowsurv.input_sets import input_sets, usual_set
 from flowsurv.model.readout import BAND
 
 _SCORE, _GAIN = ["c_index", "lower", "upper"], ["difference", "difference_lower", "difference_upper"]
@@ -118,7 +118,7 @@ def ablations(tables: Comparison, simulated: bool) -> None:
 def _of_inputs(scores: pd.DataFrame, key: str) -> tuple[pd.DataFrame, str]:
     """The chosen input set's rows. Those with clinical facts stand beside the Cox model of these alone, unpaired."""
     sets = [inputs for inputs in input_sets() if inputs in set(scores["inputs"])]
-    start = sets.index("slide+genes") if "slide+genes" in sets else 0
+    start = sets.index(usual_set(sets))
     inputs = st.selectbox("Inputs", sets, start, inputs_label, f"{key}-inputs", width=230)
     rows = scores[(scores["inputs"] == inputs) | ~scores["inputs"].isin(sets)]
     if "+clinical" in inputs:

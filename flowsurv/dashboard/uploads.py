@@ -9,6 +9,7 @@ import anyio
 
 from flowsurv.dashboard.workspace import WORKSPACES, Workspace
 from flowsurv.errors import FlowSurvError
+from flowsurv.paths import names_a_device
 
 MAX_BATCH_BYTES = {"slide": 50 * 10**9, "cohort": 50 * 10**9}
 MAX_OTHER_BYTES = 10 * 10**9
@@ -41,6 +42,7 @@ async def store(
     if workspace.uploads.get(slot) == batch:
         raise FlowSurvError("That upload is finished. Choose all the files again.")
     name = re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", name).strip(". ") or "file"
+    name = "_" * names_a_device(name) + name
     target = batch / "bags" / name if slot == "cohort" and name.lower().endswith((".h5", ".pt")) else batch / name
     try:
         check_room(workspace, slot, batch, stated_size)

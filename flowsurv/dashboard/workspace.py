@@ -99,7 +99,10 @@ class Workspace:
         self.choices = {name: value for name, value in self.choices.items() if not name.startswith(f"{slot}.")}
         if slot == "slide":
             self.empty("region")
+            jobs = list(self.readings.values())
             self.forget_slides()
+            for job in jobs:  # Windows cannot delete a slide that is still open.
+                job.wait(5)
         (self._cohort_memory if slot == "cohort" else self._case_memory).clear()
         if slot != "cohort":
             self.resources.clear()

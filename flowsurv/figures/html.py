@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from flowsurv.colours import tint
 from flowsurv.errors import UNTRUSTWORTHY
 from flowsurv.evaluation.kaplan_meier import GROUP_NAMES, risk_group
 from flowsurv.figures import style
-from flowsurv.figures.layers import tint
 from flowsurv.input_sets import input_sets
 from flowsurv.predict import Prediction
 

@@ -4,7 +4,9 @@ import io
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image, ImageColor
+from PIL import Image
+
+from flowsurv.colours import tint
 
 _LONGEST = 3072
 _FINEST = 16
@@ -16,13 +18,6 @@ def encoded(image: Image.Image, kind: str) -> bytes:
     file = io.BytesIO()
     image.save(file, kind, quality=88, compress_level=1)
     return file.getvalue()
-
-
-def tint(shares: np.ndarray, colours: Sequence[str]) -> np.ndarray:
-    """Values from 0 to 1 as RGB along a colour scale."""
-    stops = np.array([ImageColor.getrgb(colour) for colour in colours])
-    channels = [np.interp(shares, np.linspace(0, 1, len(stops)), channel) for channel in stops.T]
-    return np.stack(channels, -1).round().astype(np.uint8)
 
 
 def signed_shares(values: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from pathlib import Path
 from flowsurv.errors import FlowSurvError
 from flowsurv.genes.hgnc import FORMER, GeneNames, symbol_of
 from flowsurv.genes.names import split_feature
-from flowsurv.tables import read_text
+from flowsurv.text_files import read_text
 
 OTHER = "Other genes"
 MAX_GROUPS = 400

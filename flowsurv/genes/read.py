@@ -17,6 +17,7 @@ from flowsurv.genes.profiles import Profiles
 from flowsurv.genes.reference import MIN_PATIENTS
 from flowsurv.genes.units import Z_SCORES, Unit, unit_of
 from flowsurv.identifiers import is_normal
+from flowsurv.paths import CLUTTER
 from flowsurv.tables import Table, is_number, plain_name
 
 Paths = str | Path | Iterable[str | Path]
@@ -24,7 +25,7 @@ Paths = str | Path | Iterable[str | Path]
 MIN_COVERAGE = 0.15
 _MEASURES = {"tpm": "TPM", "fpkm": "FPKM", "rpkm": "FPKM"}
 _GENES_FOR_PLOIDY = 1000
-_NOT_DATA = ("MANIFEST.txt", "annotations.txt", "Thumbs.db", "desktop.ini")
+_NOT_DATA = ("MANIFEST.txt", "annotations.txt", *CLUTTER)
 
 
 def list_files(given: Paths | None) -> list[Path]:

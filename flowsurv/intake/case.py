@@ -13,7 +13,6 @@ from flowsurv.identifiers import Roster, barcode, sample_type
 from flowsurv.input_sets import MODALITIES, members_of, set_name
 from flowsurv.intake.genes import GeneInput
 from flowsurv.intake.slides import SlideInput
-from flowsurv.model.batches import Inputs
 from flowsurv.model.layout import Layout
 
 _YEARS_BEYOND = 5
@@ -102,15 +101,6 @@ def pick_sample(samples: Sequence[GeneInput], names: Sequence[str]) -> GeneInput
     # Of one patient's samples, the primary tumour.
     found = [genes for genes in found if sample_type(genes.sample) == min(sample_type(g.sample) for g in found)]
     return found[0] if len(found) == 1 else None
-
-
-def as_inputs(cases: Sequence[Case], layout: Layout) -> Inputs:
-    no_bag, no_genes = np.empty((0, layout.tile_features), np.float32), np.full(len(layout.genes), np.nan, np.float32)
-    return Inputs(
-        [torch.from_dlpack(case.slide.features if case.slide else no_bag) for case in cases],
-        torch.from_numpy(np.stack([case.genes.values if case.genes else no_genes for case in cases])),
-        clinical_values(cases, layout),
-    )
 
 
 def clinical_values(cases: Sequence[Case], layout: Layout) -> torch.Tensor:

@@ -1,14 +1,14 @@
 """Several folds' models, run as one wherever their members take inputs of one shape."""
 
 from collections.abc import Sequence
-from copy import deepcopy
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from flowsurv.model.fold import Encoded, FoldModel
 from flowsurv.model.large_bags import LARGE, estimate_tokens
+from flowsurv.model.layers import with_members
 
 
 class Part(NamedTuple):
@@ -23,12 +23,11 @@ class Ensemble:
 
     def __init__(self, folds: Sequence[FoldModel]) -> None:
         self.folds, self._each, self._device = folds, folds[0].sizes.members, folds[0].device
-        self.network = deepcopy(folds[0].network)
         states = [fold.network.state_dict() for fold in folds]
-        for name, tensor in self.network.state_dict(keep_vars=True).items():
-            joined = torch.cat([state[name].expand(self._each, *tensor.shape[1:]) for state in states])
-            owner, _, own_name = name.rpartition(".")
-            setattr(self.network.get_submodule(owner), own_name, nn.Parameter(joined, requires_grad=False))
+        self.network = with_members(
+            folds[0].network,
+            lambda name, own: torch.cat([state[name].expand(self._each, *own.shape[1:]) for state in states]),
+        )
         tokens = torch.zeros(len(folds) * self._each, folds[0].token_count, folds[0].sizes.width, device=self._device)
         self._absent = Part(tokens, tokens[:, 0, 0])
 
@@ -61,13 +60,16 @@ class Ensemble:
             torch.stack([part.sd for part in genes], 1),
         )
 
+    def by_fold(self, encoded: Encoded) -> list[Encoded]:
+        parts = (values.split(self._each) for values in (encoded.tokens, encoded.clinical, encoded.gene_sd))
+        return [Encoded(tokens, clinical, encoded.has, sd) for tokens, clinical, sd in zip(*parts, strict=True)]
+
     def predict(self, encoded: Encoded, inputs: str, times: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Each patient's mean risk, percentile and curve, and the curves [patients, times, draws] for their band."""
         outlook, times = self.folds[0].outlook(encoded, inputs, self.network), times.to(self._device)
-        by_fold = (values.split(self._each) for values in (outlook, encoded.clinical, encoded.gene_sd))
         results = []
-        for fold, *own in zip(self.folds, *by_fold, strict=True):
-            risk, shifts = fold.read_out(*own, inputs)
+        for fold, own, scores in zip(self.folds, self.by_fold(encoded), outlook.split(self._each), strict=True):
+            risk, shifts = fold.read_out(scores, own, inputs)
             curves = fold.readout.survival(torch.cat([risk[..., None], risk[..., None] + shifts], -1), inputs, times)
             results.append((risk, fold.readout.percentile(risk.mean(0), inputs)[None], curves))
         risk, percentile, curves = map(torch.cat, zip(*results, strict=True))

@@ -98,19 +98,18 @@ class FoldModel(nn.Module):
         tokens = network.complete(encoded.tokens, wanted(inputs)[None, :2].to(self.device))
         return network.outlook(tokens, MODALITIES.index(missing) if missing else None, DRAWS)
 
-    def read_out(self, outlook: Tensor, clinical: Tensor, gene_sd: Tensor, inputs: str) -> tuple[Tensor, Tensor]:
+    def read_out(self, outlook: Tensor, encoded: Encoded, inputs: str) -> tuple[Tensor, Tensor]:
         """The risk, and draws of how far what is unknown would move it: [members, patients, draws]."""
         readout, row = self.readout, SETS.index(inputs)
-        risk = readout.risk(_with_clinical(outlook[:, :, 0], clinical, inputs), inputs)
-        shifts = gene_sd[..., None] * (readout.gains[row, 1] * ("genes" in inputs) * _NORMAL.to(self.device))
+        risk = readout.risk(_with_clinical(outlook[:, :, 0], encoded.clinical, inputs), inputs)
+        shifts = encoded.gene_sd[..., None] * (readout.gains[row, 1] * ("genes" in inputs) * _NORMAL.to(self.device))
         if (missing := self.missing(inputs)) is None:
             return risk, shifts
         drawn = outlook[:, :, 1:] @ readout.gains[SETS.index(set_name([*members_of(inputs), missing])), :2]
         return risk, shifts + (drawn - drawn.mean(-1, keepdim=True)) * readout.spread[row]
 
     def shifts(self, encoded: Encoded, inputs: str) -> Tensor:
-        outlook = self.outlook(encoded, inputs, self.network)
-        return self.read_out(outlook, encoded.clinical, encoded.gene_sd, inputs)[1]
+        return self.read_out(self.outlook(encoded, inputs, self.network), encoded, inputs)[1]
 
 
 def _with_clinical(parts: Tensor, clinical: Tensor, inputs: str) -> Tensor:

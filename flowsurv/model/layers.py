@@ -4,10 +4,15 @@ Every parameter and activation has a leading `members` axis. Members share no we
 at the cost in Python calls of one.
 """
 
+from collections.abc import Callable
+from copy import deepcopy
+from typing import TypeVar
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+Module = TypeVar("Module", bound=nn.Module)
 _LONG = 4096
 
 
@@ -70,3 +75,12 @@ class TokenLinear(nn.Module):
 def mlp(members: int, inputs: int, hidden: int, outputs: int) -> nn.Sequential:
     """Two layers whose output starts at zero."""
     return nn.Sequential(Linear(members, inputs, hidden), nn.GELU(), Linear(members, hidden, outputs, gain=0))
+
+
+def with_members(module: Module, members: Callable[[str, Tensor], Tensor]) -> Module:
+    """A frozen copy of the module with other members: `members(name, tensor)` takes the place of each tensor."""
+    copy = deepcopy(module)
+    for name, tensor in module.state_dict().items():
+        owner, _, own_name = name.rpartition(".")
+        setattr(copy.get_submodule(owner), own_name, nn.Parameter(members(name, tensor), requires_grad=False))
+    return copy

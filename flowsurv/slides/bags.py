@@ -156,7 +156,10 @@ def _checksum(file: h5py.File, features: np.ndarray | h5py.Dataset) -> int:
 
 def _verify(file: h5py.File, features: np.ndarray | h5py.Dataset) -> None:
     if "flowsurv_crc32" in file.attrs and file.attrs["flowsurv_crc32"] != _checksum(file, features):
-        raise ValueError("the checksum differs")
+        raise FlowSurvError(
+            f"{Path(file.filename).name} is damaged: it fails its checksum. Remove it, and make it again with "
+            "`flowsurv embed`. If you changed it on purpose, delete its attribute flowsurv_crc32."
+        )
 
 
 def _read_h5(path: Path, encoder: str) -> Bag:

@@ -10,7 +10,7 @@ import os
 import time
 import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,21 +20,23 @@ from flowsurv.atomic import NoRoomError, new_file
 from flowsurv.errors import FlowSurvError
 from flowsurv.paths import cache_folder
 from flowsurv.slides.damage import UNREADABLE
+from flowsurv.slides.sources import content_hash
 
 LIMIT_VARIABLE = "FLOWSURV_CACHE_GB"
 DEFAULT_GB = 5.0
-_VERSION = 1
+_VERSION = 2
 """Raise it whenever the same tile and recipe would give other features."""
 _SAVE_SECONDS = 10
 _SAVE_TILES = 2048
 
 
 class TileCache:
-    """The entry for one combination of `facts`. A cache that cannot be written is passed over."""
+    """The entry for these files' content and `facts`. A cache that cannot be written is passed over."""
 
-    def __init__(self, *facts: object) -> None:
+    def __init__(self, files: Iterable[Path], *facts: object) -> None:
         self._folder, self._limit = cache_folder() / "tiles", _limit()
-        self._key = hashlib.sha256(repr((_VERSION, *facts)).encode()).hexdigest()[:32]
+        content = content_hash(files) if self._limit else ""  # It takes a second for two gigabytes.
+        self._key = hashlib.sha256(repr((_VERSION, content, *facts)).encode()).hexdigest()[:32]
         self._unsaved: list[tuple[np.ndarray, np.ndarray]] = []
         self._saved_at = time.monotonic()
 

@@ -17,7 +17,6 @@ from flowsurv.slides.cache import TileCache
 from flowsurv.slides.encoders import Encoder, load_encoder
 from flowsurv.slides.presets import standard_name
 from flowsurv.slides.recipe import DEFAULT_RECIPE, Recipe
-from flowsurv.slides.sources import content_hash
 from flowsurv.slides.stain import normalise
 from flowsurv.slides.tiles import Tiles, open_tiles, tiles_from_files
 
@@ -96,7 +95,7 @@ class Encoding:
     def run(self) -> Generator[tuple[int, np.ndarray, np.ndarray], None, None]:
         """Yield (set, ascending rows, their features) until every tile has come once. Close it when stopping early."""
         facts = self._recipe.encoder, self._encoder.variant, self._recipe.stain
-        caches = [TileCache(content_hash(tiles.files), tiles.bag.side, *facts) for tiles in self._sets]
+        caches = [TileCache(tiles.files, tiles.bag.side, *facts) for tiles in self._sets]
         for index, (tiles, cache) in enumerate(zip(self._sets, caches, strict=True)):
             for ids, features in cache.stored():
                 _, rows, at = np.intersect1d(tiles.ids, ids, assume_unique=True, return_indices=True)

@@ -4,9 +4,10 @@ import textwrap
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image, ImageColor, ImageDraw
+from PIL import Image, ImageDraw
 from plotly.colors import sequential
 
+from flowsurv.colours import tint
 from flowsurv.slides.archives import unpack
 from flowsurv.slides.bags import Bag, is_bag
 from flowsurv.slides.slide import Slide
@@ -36,9 +37,7 @@ def overview(bag: Bag, longest: int = 1400) -> tuple[Image.Image, float]:
 
 def tints(percentile: np.ndarray) -> np.ndarray:
     """The heatmap's colours as uint8 [tiles, 3]."""
-    stops = np.array([ImageColor.getrgb(colour) for colour in COLOURS])
-    channels = [np.interp(percentile, np.linspace(0, 100, len(stops)), channel) for channel in stops.T]
-    return np.stack(channels, 1).astype(np.uint8)
+    return tint(percentile / 100, COLOURS)
 
 
 def heatmap(
@@ -48,8 +47,8 @@ def heatmap(
     image, downsample = picture
     boxes = _boxes(bag, downsample)
     layer = np.zeros((image.height, image.width, 4), dtype=np.uint8)
-    for (left, top, right, bottom), tint in zip(boxes, tints(percentile), strict=True):
-        layer[top:bottom, left:right] = (*tint, 255 * opacity)
+    for (left, top, right, bottom), colour in zip(boxes, tints(percentile), strict=True):
+        layer[top:bottom, left:right] = (*colour, 255 * opacity)
     painted = Image.alpha_composite(image.convert("RGBA"), Image.fromarray(layer)).convert("RGB")
     draw = ImageDraw.Draw(painted)
     for tile, label in marks.items():

@@ -144,7 +144,11 @@ def _open(path: Path) -> openslide.AbstractSlide | TiffSlide:
         )
     vendor = openslide.OpenSlide.detect_format(path)
     if vendor and (vendor != "generic-tiff" or is_plain_pyramid(path)):
-        return openslide.OpenSlide(path)
+        opened = openslide.OpenSlide(path)
+        for level in range(opened.level_count):  # OpenSlide ends the process if it cannot allocate a tile.
+            sides = (opened.properties.get(f"openslide.level[{level}].tile-{side}", 0) for side in ("width", "height"))
+            check_flat_size(path.name, *map(int, sides))
+        return opened
     # Pillow's own readers, not Image.open, whose size guard would speak before the limit here.
     readers = {".png": PngImagePlugin.PngImageFile, ".jpg": JpegImagePlugin.JpegImageFile}
     if reader := readers.get(path.suffix.lower().replace(".jpeg", ".jpg")):

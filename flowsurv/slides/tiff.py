@@ -37,9 +37,6 @@ def check_flat_size(name: str, width: int, height: int) -> None:
 def is_plain_pyramid(path: Path) -> bool:
     """Whether OpenSlide's generic TIFF reader sees all that the file holds."""
     with path.open("rb") as handle, tifffile.TiffFile(handle) as file:
-        for level in file.pages:
-            tiles = level.aspage()  # OpenSlide ends the process if it cannot allocate one.
-            check_flat_size(path.name, tiles.tilewidth, tiles.tilelength)
         page = file.pages.first
         return not (file.is_ome or file.is_imagej or page.subifds or page.compression in _JPEG_2000)
 

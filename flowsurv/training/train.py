@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from flowsurv.atomic import new_folder
 from flowsurv.card import Card, Score
-from flowsurv.checkpoint import Checkpoint, check_target
+from flowsurv.checkpoint import FILES, Checkpoint, check_target
 from flowsurv.cluster import run_all
 from flowsurv.cohorts.cohort import Cohort, load_cohort
 from flowsurv.cohorts.gene_lengths import with_gene_lengths
@@ -45,8 +46,9 @@ def train(
     loaded = replace(loaded, rna=with_gene_lengths(loaded.rna, list(loaded.genes.columns), loaded.notes))
     for line in [*loaded.notes, loaded.summary()]:
         note(line)
-    checkpoint = train_cohort(loaded, seed, settings, progress, workers, scheduler)
-    checkpoint.save(Path(out), overwrite)
+    with new_folder(Path(out), FILES if overwrite else ()) as folder:  # If another run takes `out`, both are kept.
+        checkpoint = train_cohort(loaded, seed, settings, progress, workers, scheduler)
+        checkpoint.save(folder)
     return checkpoint.card
 
 
