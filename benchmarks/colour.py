@@ -1,6 +1,6 @@
 """How far a colour shift moves `tcga-coadread`'s risk.
 
-python benchmarks/colour.py TILES
+python -m benchmarks.colour TILES
 
 Each patient's 16 tiles are laid out as a slide, as they are and under each shift. Saved without loss, that tests colour
 alone. Saved as JPEG, the shifted copy also gets other compression artefacts.

@@ -10,13 +10,13 @@ import h5py
 
 from benchmarks.inputs import BLOCK, write_hipt, write_slide
 from benchmarks.timing import once, report, run
+from flowsurv.hardware import FLOAT32_VARIABLE
 from flowsurv.slides.encoders import load_encoder
 
 PEERS = Path(__file__).parent / "peers"
 LAZYSLIDE_VARIABLE = "LAZYSLIDE_PYTHON"
 _AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
-# The command as it runs on a processor without bfloat16.
-_FLOAT32 = "import torch; torch.cpu.get_capabilities = dict; from flowsurv.cli.main import main; main()"
+_FLOAT32 = {FLOAT32_VARIABLE: "1"}
 
 
 class Race:
@@ -26,10 +26,12 @@ class Race:
         self.folder, self.encoder, self.settings = Path(tempfile.mkdtemp(dir=folder)), encoder, settings
         self.slide = write_slide(self.folder / "slide.tiff", (BLOCK * (blocks[0] + 1), BLOCK * (blocks[1] + 1)), blocks)
 
-    def ours(self, *start: str) -> float:
+    def ours(self, **settings: str) -> float:
         out = Path(tempfile.mkdtemp(dir=self.folder))
-        line = [sys.executable, *(start or ("-m", "flowsurv")), "embed", self.slide, "--encoder", self.encoder]
-        taken = once(lambda: run(*line, "--out", out, settings={"FLOWSURV_CACHE": str(out), **self.settings}))
+        line = [sys.executable, "-m", "flowsurv", "embed", self.slide, "--encoder", self.encoder]
+        taken = once(
+            lambda: run(*line, "--out", out, settings={"FLOWSURV_CACHE": str(out), **self.settings, **settings})
+        )
         self.bag = out / "slide.h5"
         with h5py.File(self.bag) as file:
             self.shape = file["features"].shape
@@ -64,9 +66,9 @@ def resnet50(folder: Path) -> None:
             report(work, ours, "LazySlide with bfloat16 turned on", race.lazyslide("amp"))
         else:
             print(f"| {work} | | LazySlide: not run, as {LAZYSLIDE_VARIABLE} is not set | | |")
-        report(f"{work}, in float32", race.ours("-c", _FLOAT32), "The usual loop", usual)
+        report(f"{work}, in float32", race.ours(**_FLOAT32), "The usual loop", usual)
     race = Race(folder, "resnet50", (5, 1), _AVX2)
-    ours = race.ours("-c", _FLOAT32)
+    ours = race.ours(**_FLOAT32)
     report(f"Slide to `resnet50` bag, {race.shape[0]} tiles, both held to AVX2", ours, "The usual loop", race.usual())
 
 
@@ -75,4 +77,4 @@ def hipt(folder: Path) -> None:
     ours, usual = race.ours(), race.usual()
     work = f"Slide to `hipt` bag, {race.shape[0]} regions"
     report(work, ours, "The usual loop", usual)
-    report(f"{work}, in float32", race.ours("-c", _FLOAT32), "The usual loop", usual)
+    report(f"{work}, in float32", race.ours(**_FLOAT32), "The usual loop", usual)

@@ -1,6 +1,6 @@
 """How well heatmaps agree between seeds, and how well they and the recovery find the simulator's truth.
 
-python benchmarks/heatmaps.py COHORTS
+python -m benchmarks.heatmaps COHORTS
 """
 
 import sys

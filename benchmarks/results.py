@@ -1,6 +1,6 @@
 """Print the tables of docs/results.md.
 
-python benchmarks/results.py COHORTS COMPARISONS [PEERS]
+python -m benchmarks.results COHORTS COMPARISONS [PEERS]
 
 COHORTS holds the folders that `flowsurv data get` made, and COMPARISONS those of `flowsurv compare`, by cohort name.
 """

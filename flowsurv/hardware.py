@@ -1,9 +1,12 @@
 """Which device and number format to compute with."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
+
+FLOAT32_VARIABLE = "FLOWSURV_FLOAT32"
 
 # glibc hands large freed blocks back to the system, so each new tensor pays its page faults again: as much time as the
 # arithmetic on a slide's tiles. Once it has freed a block of this size, it keeps smaller ones for reuse.
@@ -17,6 +20,8 @@ def best_device() -> torch.device:
 
 def fast_dtype(device: torch.device) -> torch.dtype:
     """bfloat16 where the processor computes it natively; emulated, it is slower than float32."""
+    if os.environ.get(FLOAT32_VARIABLE) == "1":
+        return torch.float32
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:

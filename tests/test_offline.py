@@ -209,5 +209,5 @@ def test_what_a_killed_hipt_download_left_is_removed(host, tmp_path):
     host.files = {"/a.pth": CONTENT, "/b.pth": CONTENT}
     with new_file(tmp_path / "a.pth") as partial:
         partial.write_bytes(CONTENT[:10])
-        left = shutil.copytree(partial.parent, tmp_path / "cache" / "weights" / partial.parent.name)
+        left = shutil.copytree(partial.parents[1], tmp_path / "cache" / "weights" / partial.parents[1].name)
     assert hipt_weights(silent)[1] and not left.exists()

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from flowsurv.errors import FlowSurvError
+from flowsurv.hardware import fast_dtype
 from flowsurv.progress import Progress, silent
 from flowsurv.slides.bags import Bag
 from flowsurv.slides.cache import TileCache
@@ -94,7 +95,7 @@ class Encoding:
 
     def run(self) -> Generator[tuple[int, np.ndarray, np.ndarray], None, None]:
         """Yield (set, ascending rows, their features) until every tile has come once. Close it when stopping early."""
-        facts = self._recipe.encoder, self._encoder.variant, self._recipe.stain
+        facts = self._recipe.encoder, self._encoder.variant, self._recipe.stain, fast_dtype(self._encoder.device)
         caches = [TileCache(tiles.files, tiles.bag.side, *facts) for tiles in self._sets]
         for index, (tiles, cache) in enumerate(zip(self._sets, caches, strict=True)):
             for ids, features in cache.stored():

@@ -89,19 +89,19 @@ def check_name(name: str) -> None:
 def load_encoder(name: str, progress: Progress = silent) -> Encoder:
     """The encoder, loaded once a process. `progress` hears of a download."""
     check_name(name)
-    name = standard_name(name)
+    name, dtype = standard_name(name), fast_dtype(best_device())
     if name == "hipt":
         paths, published = hipt_weights(progress)
         with _loading:
-            return _hipt(*paths, "" if published else content_hash(paths))
+            return _hipt(*paths, "" if published else content_hash(paths), dtype)
     with _loading:
-        return _by_name(name)
+        return _by_name(name, dtype)
 
 
 @cache
-def _by_name(name: str) -> Encoder:
+def _by_name(name: str, dtype: torch.dtype) -> Encoder:
     if name == "resnet50":
-        return resnet50()
+        return resnet50(dtype)
     from flowsurv.slides.hub import load_pretrained
 
     found = load_pretrained(name)

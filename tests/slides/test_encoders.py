@@ -16,7 +16,6 @@ from PIL import Image
 
 from flowsurv import FlowSurvError
 from flowsurv.errors import WeightsUnavailableError
-from flowsurv.hardware import best_device, fast_dtype
 from flowsurv.slides import hub, weights
 from flowsurv.slides.embed import embed
 from flowsurv.slides.encoders import Encoder, load_encoder
@@ -78,14 +77,18 @@ def test_hipt_matches_its_authors_network_on_a_crop(data, stand_ins):
         np.testing.assert_allclose(network(crop[None])[0], expected["crop_region_feature"], atol=1e-4)
 
 
-def test_a_whole_slide_gives_the_authors_features_with_downloaded_weights(data, published, requests_seen, caplog):
+def test_a_whole_slide_gives_the_authors_features_with_downloaded_weights(
+    data, published, requests_seen, caplog, monkeypatch
+):
     def progress(task, done, total):
         assert "non-commercial" in caplog.text and " GB " in caplog.text
 
-    bag = embed(data / "slides" / "CMU-1-Small-Region.svs", HIPT_RECIPE, mpp=0.5, progress=progress)
+    fast = embed(data / "slides" / "CMU-1-Small-Region.svs", HIPT_RECIPE, mpp=0.5, progress=progress)
+    monkeypatch.setenv("FLOWSURV_FLOAT32", "1")
+    bag = embed(data / "slides" / "CMU-1-Small-Region.svs", HIPT_RECIPE, mpp=0.5)
     with np.load(data / "hipt-encoder" / "expected.npz") as expected:
-        tolerance = 1e-4 if fast_dtype(best_device()) == torch.float32 else 4e-3  # A transposed grid is off by 9e-3.
-        np.testing.assert_allclose(bag.features, expected["full_region_feature"][None], atol=tolerance)
+        np.testing.assert_allclose(bag.features, expected["full_region_feature"][None], atol=1e-4)
+    assert torch.cosine_similarity(torch.tensor(fast.features), torch.tensor(bag.features)) > 0.9995
     assert (bag.coords.tolist(), bag.side, bag.weights) == ([[0, 0]], 4096, "")
     load_encoder("hipt")
     assert len(requests_seen) == 2 and weights.download_notice("hipt") is None
