@@ -25,12 +25,13 @@ from flowsurv.review import Review
 from tests.browser.driving import choose, dashboard, download, upload
 
 STUDIES = {
+    "warm-up": (80, 100, 10),
     "500 patients, 2,000 genes, 100 tiles": (500, 2000, 100),
     "10× patients": (5000, 2000, 100),
     "10× genes": (500, 20_000, 100),
     "10× tiles": (500, 2000, 1000),
 }
-BAGS = {"1,500 tiles": 1500, "15,000 tiles": 15_000, "150,000 tiles": 150_000}
+BAGS = {"warm-up": 300, "1,500 tiles": 1500, "15,000 tiles": 15_000, "150,000 tiles": 150_000}
 Steps = Iterator[tuple[str, Callable[[], object]]]
 _command = partial(run, sys.executable, "-m", "flowsurv")
 
@@ -93,15 +94,15 @@ def _shown(act: Callable[[], object], result: Locator) -> None:
 
 
 def _table(folder: Path, sizes: dict[str, Callable[[Path], object]], steps: Callable[[Path, Browser], Steps]) -> None:
-    """The first size runs twice, and its first run is left out."""
+    """The first size is a warm-up, and is not shown."""
     columns = {}
     with chromium() as browser:
-        for name in [next(iter(sizes)), *sizes]:
+        for name in sizes:
             sizes[name](folder / "work")
             columns[name] = {step: words(once(work)) for step, work in steps(folder / "work", browser)}
             shutil.rmtree(folder / "work")
-    table = pd.DataFrame(columns)
-    print("\n| Work |", " | ".join(table), "|\n|---" + "|---" * len(columns) + "|")
+    table = pd.DataFrame(columns).iloc[:, 1:]
+    print("\n| Work |", " | ".join(table), "|\n|---" + "|---" * table.shape[1] + "|")
     for step, row in table.iterrows():
         print(f"| {step} |", " | ".join(row), "|", flush=True)
 

@@ -63,6 +63,11 @@ def _flush(path: Path) -> None:
 @contextmanager
 def new_file(target: Path, name: str | None = None) -> Iterator[Path]:
     """Yield a path to write, named `name` or like the target; it becomes `target` if the block succeeds."""
+    if any(part.startswith(PREFIX) for part in target.parts):  # Its whole folder is renamed into place, or dropped.
+        with writing(target.parent):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            yield target
+        return
     with _staging(target) as staging:
         partial = staging / (name or target.name)
         yield partial

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import flowsurv
 from flowsurv import FlowSurvError
 from flowsurv.genes.hgnc import GeneNames
-from flowsurv.genes.read import read_profiles
+from flowsurv.genes.read import any_gene, read_profiles
 from flowsurv.intake.genes import read_genes
 
 CLEAN = pd.DataFrame(
@@ -211,3 +211,16 @@ def test_files_that_do_not_fit_are_refused(ucec, tmp_path):
     ):
         with pytest.raises(FlowSurvError, match=cause):
             read_genes(ucec, [tmp_path / name for name in names])
+
+
+def test_a_kind_may_follow_its_gene_after_a_space(tmp_path):
+    (tmp_path / "genes.csv").write_text("Case ID,TP53 Rnaseq,TP53 Mut,KRAS CNV\nA,0.5,1,-1\nB,-0.2,0,2\n")
+    for find in (any_gene, GeneNames(["TP53", "KRAS"]).find):
+        found = {part.kind: part.values.loc["A"].to_dict() for part in read_profiles(tmp_path / "genes.csv", find)}
+        assert found == {"rnaseq": {"TP53": 0.5}, "mut": {"TP53": 1}, "cnv": {"KRAS": -1}}
+
+
+def test_a_maf_without_variants_is_not_taken_for_a_list_of_genes(tmp_path):
+    (tmp_path / "empty.maf").write_text("Hugo_Symbol\tVariant_Classification\tTumor_Sample_Barcode\n")
+    with pytest.raises(FlowSurvError, match="a row for each variant"):
+        read_profiles(tmp_path / "empty.maf", kind="mut")

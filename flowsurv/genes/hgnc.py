@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from flowsurv.genes.names import KINDS
+from flowsurv.genes.names import KINDS, split_feature
 
 TABLE = Path(__file__).with_name("hgnc.parquet")
 EXACT, CURRENT, FORMER, ALIAS = range(4)
@@ -18,7 +18,7 @@ EXACT, CURRENT, FORMER, ALIAS = range(4)
 Match = tuple[str, int]
 """A symbol and the rank of the match."""
 
-_SUFFIXES = tuple(f"_{kind.upper()}" for kind in KINDS)
+_SUFFIXES = tuple(mark + kind.upper() for kind in KINDS for mark in "_ ")
 _MONTHS = {"03": "MAR", "09": "SEP", "12": "DEC"}
 _SPREADSHEET_DATE = re.compile(r"(\d\d?)[-. ](MAR|SEP|DEC)\w?|(MAR|SEP|DEC)\w?[-. ](\d\d?)")
 _FULL_DATE = re.compile(r"\d{4}-(03|09|12)-(\d\d)(?: 00:00:00)?")
@@ -60,7 +60,7 @@ class GeneNames:
         if (match := self._names.get(name)) or name.isalnum():
             return match
         if name.endswith(_SUFFIXES):
-            return self.find(name.rpartition("_")[0])
+            return self.find(split_feature(name)[0])
         return next(filter(None, map(self._names.get, _other_spellings(name))), None)
 
 

@@ -17,14 +17,14 @@ _NOT_A_GENE = re.compile(
 
 def stated_kind(name: str) -> str | None:
     """The kind that a name's suffix gives."""
-    symbol, _, kind = name.strip().rpartition("_")
+    symbol, _, kind = name.strip().replace(" ", "_").rpartition("_")
     return kind.lower() if symbol and kind.lower() in KINDS else None
 
 
 def split_feature(name: str) -> tuple[str, str]:
     """(symbol, kind), in their standard letter case."""
     name = name.strip().upper()
-    return (name.rpartition("_")[0], kind) if (kind := stated_kind(name)) else (name, RNA)
+    return (name[: -len(kind) - 1], kind) if (kind := stated_kind(name)) else (name, RNA)
 
 
 def may_be_gene(name: str) -> bool:

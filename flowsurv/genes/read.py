@@ -60,10 +60,10 @@ def read_profiles(
 ) -> list[Profiles]:
     """What a file has of the genes that `find` accepts. `kind` is that of bare gene names, if it is known."""
     table = Table(path)
-    if len(table.header) < 2 or (table.is_one_row and not any(map(is_number, table.header))):
-        return [read_gene_list(path, find, kind == MUT)]
     if is_maf(table):
         return [read_maf(table, find)]
+    if len(table.header) < 2 or (table.is_one_row and not any(map(is_number, table.header))):
+        return [read_gene_list(path, find, kind == MUT)]
     matrix = read_matrix(table, find, is_sample)
     words = plain_name(path.name).split("_")
     measure = matrix.measure or next((_MEASURES[word] for word in words if word in _MEASURES), "")
