@@ -1,12 +1,11 @@
 """The `flowsurv` command."""
 
-import atexit
-import gc
 import sys
 import warnings
 
 import typer
 
+from flowsurv import process
 from flowsurv.cli import app, compare, data, embed, evaluate, predict, train
 from flowsurv.cli.console import note, print_in_any_encoding
 from flowsurv.errors import FlowSurvError
@@ -24,9 +23,7 @@ cli.add_typer(data.commands, name="data")
 
 
 def main() -> None:
-    # Importing torch makes a million objects that live for good. Collecting among them takes a quarter of a short run.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    process.prepare()
     print_in_any_encoding()
     warnings.showwarning = lambda message, *_: note(f"Warning: {message}")
     try:

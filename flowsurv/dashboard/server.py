@@ -13,6 +13,7 @@ from pathlib import Path
 import streamlit as st
 from streamlit.web import cli
 
+from flowsurv import process
 from flowsurv.dashboard.workspace import WORKSPACES
 from flowsurv.jobs import UNEXPECTED
 from flowsurv.paths import data_folder
@@ -48,6 +49,7 @@ async def lifespan(_: st.App) -> AsyncIterator[None]:
             await asyncio.sleep(_SWEEP_SECONDS)
 
     os.environ.setdefault("FLOWSURV_CACHE_GB", "0")  # Cached tile features would outlast a case that is cleared.
+    process.prepare()
     _importing.start()
     sweeper = asyncio.create_task(sweep())
     try:

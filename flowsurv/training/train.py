@@ -15,7 +15,7 @@ from flowsurv.cluster import run_all
 from flowsurv.cohorts.cohort import Cohort, load_cohort
 from flowsurv.cohorts.gene_lengths import with_gene_lengths
 from flowsurv.evaluation.concordance import c_index
-from flowsurv.hardware import best_device
+from flowsurv.hardware import best_device, one_thread
 from flowsurv.model.fold import FoldModel
 from flowsurv.progress import Progress, silent
 from flowsurv.training.crossval import cohort_types, score, splits
@@ -97,6 +97,7 @@ def train_cohort(
     return Checkpoint(card, models, heldout)
 
 
+@one_thread()
 def _fit_and_score(
     split: tuple[int, Dataset, Dataset], settings: Settings, seed: int, progress: Progress
 ) -> tuple[FoldModel, pd.DataFrame]:
