@@ -15,7 +15,7 @@ lint: .venv/.ready-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# ARGS="predict start" selects parts. LazySlide pins other versions than FlowSurv, so it gets an environment of its own.
+# ARGS="predict start" selects parts. LazySlide, a baseline, gets an environment of its own.
 benchmark: .venv/.ready-dev .venv/lazyslide/.ready
 	LAZYSLIDE_PYTHON=.venv/lazyslide/bin/python $(BIN)/python -m benchmarks $(ARGS)
 

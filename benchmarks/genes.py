@@ -96,6 +96,8 @@ def agreement(cohorts: list[Path], files: Path | None = None, checkpoints: Path 
     """COHORTS are folders with references/, each named after its model. FILES holds named patients' raw files."""
     results = []
     for folder in cohorts:
+        if not (folder / "references").is_dir():
+            raise typer.BadParameter(f"{folder} has no references/. Build it with `data get --references DIR`.")
         model, cohort = (
             flowsurv.load(checkpoints / folder.name if checkpoints.name else folder.name),
             load_cohort(folder),

@@ -15,6 +15,7 @@ import flowsurv
 from benchmarks.timing import now, once, report, seconds
 from flowsurv.checkpoint import load_card
 from flowsurv.comparison.networks import CoAttention
+from flowsurv.frozen import freeze
 from flowsurv.hardware import best_device
 from flowsurv.intake.case import Case
 from flowsurv.model.batches import Inputs, Summarised
@@ -35,7 +36,7 @@ def example(model: flowsurv.Model, tiles: int) -> Case:
     """The example case, with its tiles repeated."""
     (case,) = model.read(EXAMPLE / "simulated.h5", EXAMPLE / "simulated.csv")
     assert case.slide is not None
-    bag = Bag(case.slide.features[np.arange(tiles) % len(case.slide.features)], case.slide.bags[0].recipe)
+    bag = Bag(freeze(case.slide.features[np.arange(tiles) % len(case.slide.features)]), case.slide.bags[0].recipe)
     return replace(case, slide=replace(case.slide, bags=[bag]))
 
 

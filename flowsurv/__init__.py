@@ -19,7 +19,13 @@ _HOMES = {
 __all__ = list(_HOMES)
 
 
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("flowsurv")
     if name not in _HOMES:
         raise AttributeError(f"module 'flowsurv' has no attribute '{name}'")
     return getattr(import_module(f"flowsurv.{_HOMES[name]}"), name)

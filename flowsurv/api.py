@@ -75,8 +75,8 @@ class Model:
         return [make_case(self.checkpoint, slides, sample, clinical, case_id) for sample in samples]
 
     def predict(self, cases: Sequence[Case], inputs: str | None = None) -> list[Prediction]:
-        """One prediction a case, from all that the cases have, or from `inputs` (such as `slide`) alone."""
-        return predictor(self.checkpoint).predict(cases, inputs or cases[0].inputs) if cases else []
+        """One prediction a case, from all that it has, or from `inputs` (such as `slide`) alone."""
+        return predictor(self.checkpoint).predict(cases, inputs)
 
     def explain(self, case: Case, inputs: str | None = None) -> Explanation:
         return explain(self.checkpoint, case, inputs or case.inputs)

@@ -41,6 +41,11 @@ class Checkpoint:
     def roster(self) -> Roster:
         return Roster(self.patients.index)
 
+    @cached_property
+    def identity(self) -> str:
+        """The same for every copy of this model, and for no other."""
+        return hashlib.sha256(self.card.model_dump_json(include={"seed", "bins", "scores"}).encode()).hexdigest()
+
     def save(self, folder: Path, overwrite: bool = False) -> None:
         check_target(folder, overwrite)
         tensors = {

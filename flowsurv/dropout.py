@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from flowsurv.frozen import freeze
 from flowsurv.intake.case import Case
 from flowsurv.model.layout import Layout
 
@@ -25,13 +26,17 @@ def drop(case: Case, layout: Layout, dropout: Dropout) -> tuple[Case, list[np.nd
             f"Only {sum(map(len, rows)):,} of {len(slide.features):,} tiles are used: the rest are left out at random."
         )
         bags = [bag.take(kept) for bag, kept in zip(slide.bags, rows, strict=True)]
+        for bag in bags:
+            freeze(bag.features)
         slide = replace(slide, bags=bags, warnings=[*slide.warnings, note])
     if genes and dropout.groups:
         values = genes.values.copy()
         values[[column for group in dropout.groups for column in layout.groups[group]]] = np.nan
         known = int(np.isfinite(values).sum())
         note = f"Left out as unknown: {', '.join(dropout.groups)}. {known} of {len(values)} gene features remain."
-        genes = replace(genes, values=values, coverage=None, warnings=[*genes.warnings, note]) if known else None
+        genes = (
+            replace(genes, values=freeze(values), coverage=None, warnings=[*genes.warnings, note]) if known else None
+        )
     return replace(case, slide=slide, genes=genes), rows
 
 

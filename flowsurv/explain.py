@@ -14,7 +14,7 @@ from flowsurv.model.encoders import SlideEncoder
 from flowsurv.model.fold import Encoded, FoldModel
 from flowsurv.model.layers import with_members
 from flowsurv.model.recovery import GENES, SLIDE
-from flowsurv.predict import check_inputs, predictor
+from flowsurv.predict import predictor
 
 _TOGETHER = 30_000
 """Tiles."""
@@ -37,11 +37,11 @@ class Explanation:
 
 
 def explain(model: Checkpoint, case: Case, inputs: str) -> Explanation:
+    inputs = predictor(model).usable(case, inputs)
     layout, used = model.card.layout, members_of(inputs)
-    check_inputs([case], inputs)
     ensemble, encoded = predictor(model).encode([case], inputs)
     features = torch.from_dlpack(case.slide.features) if case.slide and "slide" in used else None
-    values = torch.tensor(case.genes.values)[None] if case.genes and "genes" in used else None
+    values = torch.tensor(case.genes.values.astype(np.float32))[None] if case.genes and "genes" in used else None
     by_fold = zip(ensemble.folds, ensemble.by_fold(encoded), strict=True)
     folds = [_explain_fold(fold, own, inputs, features, values) for fold, own in by_fold]
     attention, tiles, groups, genes = (

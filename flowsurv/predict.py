@@ -1,5 +1,6 @@
 """Survival curves for cases, from any subset of their inputs."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from flowsurv.checkpoint import Checkpoint
 from flowsurv.errors import FlowSurvError
+from flowsurv.frozen import is_frozen
 from flowsurv.genes.coverage import Coverage
 from flowsurv.input_sets import members_of, set_name
 from flowsurv.intake.case import Case, clinical_values
@@ -20,7 +22,7 @@ from flowsurv.model.fold import Encoded
 from flowsurv.model.readout import BAND
 
 _CASES_A_BATCH = 32
-_Encodings = WeakKeyDictionary[SlideInput | GeneInput, Part]
+_Encodings = WeakKeyDictionary[SlideInput | GeneInput, tuple[list[np.ndarray], Part]]
 _predictors: "WeakKeyDictionary[Checkpoint, Predictor]" = WeakKeyDictionary()
 
 
@@ -62,27 +64,36 @@ class Prediction:
 
 
 class Predictor:
-    """Each slide and gene profile is encoded once, and remembered for as long as it exists.
+    """A slide or gene profile that cannot change is encoded once, and remembered for as long as it exists.
 
     So predicting from another subset of a case's inputs, or with other clinical facts, redoes nothing about the slide.
     """
 
     def __init__(self, model: Checkpoint) -> None:
-        self._card, self._folds = model.card, model.folds
+        self._card, self._folds, self._identity = model.card, model.folds, model.identity
         self._times = _time_grid(min(edges[-1] for edges in model.card.bins.values()))
         self._ensembles: dict[int | None, tuple[Ensemble, _Encodings]] = {}
 
     @torch.inference_mode()
-    def predict(self, cases: Sequence[Case], inputs: str) -> list[Prediction]:
-        """One prediction a case, from `inputs` (such as `slide+genes`) alone."""
-        check_inputs(cases, inputs)
-        inputs, found = set_name(members_of(inputs)), dict[Case, Prediction]()
-        for fold in {case.fold for case in cases}:
-            alike = [case for case in cases if case.fold == fold]
+    def predict(self, cases: Sequence[Case], inputs: str | None = None) -> list[Prediction]:
+        """One prediction a case, from all that it has, or from `inputs` (such as `slide+genes`) alone."""
+        groups, found = defaultdict(list), dict[Case, Prediction]()
+        for case in cases:
+            groups[case.fold, self.usable(case, inputs)].append(case)
+        for (_, used), alike in groups.items():
             for start in range(0, len(alike), _CASES_A_BATCH):
                 batch = alike[start : start + _CASES_A_BATCH]
-                found.update(zip(batch, self._predict(batch, inputs), strict=True))
+                found.update(zip(batch, self._predict(batch, used), strict=True))
         return [found[case] for case in cases]
+
+    def usable(self, case: Case, inputs: str | None) -> str:
+        """The standard name of `inputs`, or of all the case's, if this model can predict from them."""
+        if case.read_for not in (None, self._identity):
+            raise FlowSurvError(f"{case.case_id} was read for another model. Read its files again with this one.")
+        wanted = members_of(inputs or case.inputs)
+        if not wanted or set(wanted).difference(members_of(case.inputs)):
+            raise FlowSurvError(f"Cannot predict from '{inputs}': the case has {case.inputs} ({case.case_id}).")
+        return set_name(wanted)
 
     def _predict(self, cases: Sequence[Case], inputs: str) -> Iterator[Prediction]:
         ensemble, encoded = self.encode(cases, inputs)
@@ -118,20 +129,31 @@ class Predictor:
         ensemble, known = self._ensembles[fold]
         slides = [case.slide for case in cases if case.slide and "slide" in inputs]
         genes = [case.genes for case in cases if case.genes and "genes" in inputs]
-        for slide in slides:
-            if slide not in known:
-                known[slide] = ensemble.encode_slide(torch.from_dlpack(slide.features))
-        if new := [sample for sample in genes if sample not in known]:
-            values = torch.from_numpy(np.stack([sample.values for sample in new]))
-            known.update(zip(new, ensemble.encode_genes(values), strict=True))
-        facts = clinical_values(cases, self._card.layout)
-        return ensemble, ensemble.join([known[slide] for slide in slides], [known[sample] for sample in genes], facts)
+        every: list[SlideInput | GeneInput] = [*slides, *genes]
+        parts = {given: part for given in every if (part := _recall(known, given))}
+        new: dict[SlideInput | GeneInput, Part] = {
+            slide: ensemble.encode_slide(torch.from_dlpack(slide.features)) for slide in slides if slide not in parts
+        }
+        if samples := [sample for sample in genes if sample not in parts]:
+            values = torch.from_numpy(np.stack([sample.values for sample in samples], dtype=np.float32))
+            new.update(zip(samples, ensemble.encode_genes(values), strict=True))
+        known.update({given: (_arrays(given), part) for given, part in new.items() if _is_fixed(given)})
+        parts, facts = parts | new, clinical_values(cases, self._card.layout)
+        return ensemble, ensemble.join([parts[slide] for slide in slides], [parts[sample] for sample in genes], facts)
 
 
-def check_inputs(cases: Sequence[Case], inputs: str) -> None:
-    for case in cases:
-        if not inputs or set(members_of(inputs)).difference(members_of(case.inputs)):
-            raise FlowSurvError(f"Cannot predict from '{inputs}': the case has {case.inputs}.")
+def _arrays(given: SlideInput | GeneInput) -> list[np.ndarray]:
+    return [bag.features for bag in given.bags] if isinstance(given, SlideInput) else [given.values]
+
+
+def _is_fixed(given: SlideInput | GeneInput) -> bool:
+    return all(map(is_frozen, _arrays(given)))
+
+
+def _recall(known: _Encodings, given: SlideInput | GeneInput) -> Part | None:
+    """Its encoding, if it still holds the very arrays that this was made from."""
+    arrays, part = known.get(given, ([], None))
+    return part if list(map(id, arrays)) == list(map(id, _arrays(given))) and _is_fixed(given) else None
 
 
 def predictor(model: Checkpoint) -> Predictor:

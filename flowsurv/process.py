@@ -10,5 +10,5 @@ def prepare() -> None:
     # partner needs, and a prediction takes a hundred times as long.
     os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     # Importing torch makes many objects that live for good. Collecting among them takes much of a short run.
-    gc.set_threshold(100_000)
+    gc.set_threshold(10_000)
     atexit.register(gc.freeze)

@@ -168,3 +168,20 @@ def test_members_that_take_turns_explain_a_bag_as_they_do_together(model, monkey
     together = model.explain(case).tiles[["attention", "risk"]]
     monkeypatch.setattr("flowsurv.explain._TOGETHER", 0)
     np.testing.assert_allclose(model.explain(case).tiles[["attention", "risk"]], together, atol=1e-6)
+
+
+def test_a_case_that_was_changed_is_encoded_again(model):
+    (case,) = model.read(EXAMPLE / "simulated.h5", EXAMPLE / "simulated.csv")
+    copy, bag = deepcopy(case), case.slide.bags[0]
+    own = bag.features.astype(float)
+    view = replace(case, slide=replace(case.slide, bags=[replace(bag, features=own[::-1])]))
+    changes = [
+        (copy, lambda: copy.genes.values.__isub__(1)),
+        (copy, lambda: copy.slide.bags[0].features.__imul__(0.9)),
+        (view, lambda: own.__imul__(0.9)),
+        (case, lambda: case.slide.bags.append(bag.take(np.arange(30)))),
+    ]
+    for changed, change in changes:
+        before = model.predict([changed])
+        change()
+        assert before != model.predict([changed]) == flowsurv.load("simulated").predict([changed])

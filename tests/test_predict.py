@@ -1,5 +1,6 @@
 """Prediction through the Python API and the command line."""
 
+import importlib.metadata
 import json
 import shutil
 import subprocess
@@ -13,6 +14,7 @@ import torch
 import flowsurv
 from flowsurv import FlowSurvError
 from flowsurv.input_sets import input_sets
+from flowsurv.paths import EXAMPLE
 from flowsurv.slides.bags import Bag, read_bag, write_bag
 from flowsurv.slides.recipe import Recipe
 from tests.support import write_cohort
@@ -145,3 +147,22 @@ def test_help_does_not_wait_for_torch():
     assert (
         subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "set()\n"
     )
+
+
+def test_each_case_in_a_list_is_predicted_from_all_that_it_has():
+    model = flowsurv.load("simulated")
+    bag, genes = EXAMPLE / "simulated.h5", EXAMPLE / "simulated.csv"
+    cases = [*model.read(genes=genes), *model.read(bag, genes), *model.read(bag)]
+    assert model.predict(cases) == [model.predict([case])[0] for case in cases]
+    assert [prediction.inputs for prediction in model.predict(cases)] == ["genes", "slide+genes", "slide"]
+
+
+def test_a_case_that_was_read_for_another_model_is_refused():
+    (case,), other = flowsurv.load("simulated").read(EXAMPLE / "simulated.h5"), flowsurv.load("tcga-coadread")
+    for use in (lambda: other.predict([case]), lambda: other.explain(case)):
+        with pytest.raises(FlowSurvError, match="read for another model"):
+            use()
+
+
+def test_the_version_is_the_packages(command):
+    assert command("--version").stdout == f"flowsurv {importlib.metadata.version('flowsurv')}\n"

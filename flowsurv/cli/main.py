@@ -2,9 +2,11 @@
 
 import sys
 import warnings
+from typing import Annotated
 
 import typer
 
+import flowsurv
 from flowsurv import process
 from flowsurv.cli import app, compare, data, embed, evaluate, predict, train
 from flowsurv.cli.console import note, print_in_any_encoding
@@ -20,6 +22,19 @@ cli = typer.Typer(
 for command in (app.app, predict.predict, embed.embed, train.train, evaluate.evaluate, compare.compare):
     cli.command()(command)
 cli.add_typer(data.commands, name="data")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"flowsurv {flowsurv.__version__}")
+        raise typer.Exit
+
+
+@cli.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

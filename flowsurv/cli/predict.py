@@ -93,5 +93,5 @@ def _gene_lines(p: "Prediction", by_group: bool) -> list[str]:
     return [
         *([f"  RNA unit: {p.gene_unit}; reference: {p.gene_reference or 'none needed'}"] if p.gene_unit else []),
         f"  Gene features: {coverage} ({kinds})",
-        *([f"  By group: {groups}"] if by_group else []),
+        *([f"  By group: {groups}"] if by_group and len(coverage.groups) > 1 else []),
     ]

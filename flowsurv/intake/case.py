@@ -28,6 +28,8 @@ class Case:
     """For one of the model's own patients, the fold whose model never saw them."""
     notes: list[str] = field(default_factory=list)
     clinical_warnings: list[str] = field(default_factory=list)
+    read_for: str | None = None
+    """The `identity` of the model for which it was checked and scaled."""
 
     @property
     def inputs(self) -> str:
@@ -72,7 +74,7 @@ def make_case(
             f"{patients[0]} is in the training cohort, so only the model that never saw them (fold {fold}) is used."
         )
     name = case_id or (genes.sample if genes else next(iter([*patients, *names]), "case"))
-    return Case(name, slide, genes, facts, fold, notes, _clinical_warnings(model, facts))
+    return Case(name, slide, genes, facts, fold, notes, _clinical_warnings(model, facts), model.identity)
 
 
 def _clinical_warnings(model: Checkpoint, facts: Mapping[str, float]) -> list[str]:

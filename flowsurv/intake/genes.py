@@ -11,6 +11,7 @@ import numpy as np
 from flowsurv.card import Card
 from flowsurv.checkpoint import Checkpoint
 from flowsurv.errors import FlowSurvError
+from flowsurv.frozen import freeze
 from flowsurv.genes.coverage import Coverage, coverages
 from flowsurv.genes.hgnc import GeneNames
 from flowsurv.genes.names import KIND_NAMES, RNA, split_feature
@@ -32,9 +33,6 @@ class GeneInput:
     reference: str | None = None
     """What the RNA was placed against; None where it was used as it is."""
     coverage: Coverage | None = None
-
-    def __post_init__(self) -> None:
-        self.values.setflags(write=False)  # What a model made of them is remembered.
 
 
 class _Features:
@@ -106,7 +104,7 @@ def read_genes(
                 "Its held-out accuracy is for whole profiles."
             )
         read_as, against = (scales[row].unit, scales[row].reference) if row in scales else (None, None)
-        samples.append(GeneInput(names[row], values[row], lines, read_as, against, coverage))
+        samples.append(GeneInput(names[row], freeze(values[row]), lines, read_as, against, coverage))
     return samples
 
 

@@ -11,6 +11,7 @@ import torch
 
 from flowsurv.checkpoint import Checkpoint
 from flowsurv.errors import UNTRUSTWORTHY, FlowSurvError
+from flowsurv.frozen import freeze
 from flowsurv.progress import Progress, silent
 from flowsurv.slides.bags import Bag, is_bag, read_bag
 from flowsurv.slides.embed import embed_together
@@ -34,13 +35,10 @@ class SlideInput:
     unfamiliar: list[int] = field(default_factory=list)
     """Which of the bags are unlike the model's training slides."""
 
-    def __post_init__(self) -> None:
-        for bag in self.bags:
-            bag.features.setflags(write=False)  # What a model made of them is remembered.
-
     @property
     def features(self) -> np.ndarray:
-        return self.bags[0].features if len(self.bags) == 1 else np.concatenate([bag.features for bag in self.bags])
+        parts = [np.ascontiguousarray(bag.features, np.float32) for bag in self.bags]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 def read_slides(
@@ -166,7 +164,7 @@ def _assess(model: Checkpoint, bags: list[Bag], warnings: list[str]) -> SlideInp
     folds = [network for fold, network in model.folds.items() if not own or fold in own]
     unfamiliar = []
     for index, bag in enumerate(bags):
-        features = torch.from_dlpack(bag.features)
+        features = torch.from_dlpack(freeze(bag.features))
         if np.mean([float(network.unfamiliar(features)) for network in folds]) > 1:
             unfamiliar.append(index)
     found = [

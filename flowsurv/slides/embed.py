@@ -16,7 +16,7 @@ from flowsurv.progress import Progress, silent
 from flowsurv.slides.bags import Bag
 from flowsurv.slides.cache import TileCache
 from flowsurv.slides.encoders import Encoder, load_encoder
-from flowsurv.slides.presets import standard_name
+from flowsurv.slides.presets import recipe_for, standard_name
 from flowsurv.slides.recipe import DEFAULT_RECIPE, Recipe
 from flowsurv.slides.stain import normalise
 from flowsurv.slides.tiles import Tiles, open_tiles, tiles_from_files
@@ -29,13 +29,17 @@ Batch = tuple[int, np.ndarray]
 
 def embed(
     path: str | Path,
-    recipe: Recipe = DEFAULT_RECIPE,
+    recipe: Recipe | str = DEFAULT_RECIPE,
     mpp: float | None = None,
-    region: Path | None = None,
+    region: str | Path | None = None,
     progress: Progress = silent,
 ) -> Bag:
-    """The bag of a slide's tissue, or of the tiles in a folder. `mpp` overrides the slide's own resolution."""
-    with open_tiles(Path(path), recipe, mpp, region) as tiles:
+    """The bag of a slide's tissue, or of the tiles in a folder.
+
+    `recipe` may be an encoder's name. `mpp` overrides the slide's own resolution.
+    """
+    recipe = recipe_for(recipe) if isinstance(recipe, str) else recipe
+    with open_tiles(Path(path), recipe, mpp, Path(region) if region else None) as tiles:
         return embed_together([tiles], progress)[0]
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
 
+import flowsurv
 from flowsurv.atomic import new_folder
 from flowsurv.card import Card, Score
 from flowsurv.checkpoint import FILES, Checkpoint, check_target
@@ -79,7 +79,7 @@ def train_cohort(
 
     card = Card(
         cohort=cohort.facts,
-        made_by=f"flowsurv {version('flowsurv')}",
+        made_by=f"flowsurv {flowsurv.__version__}",
         seed=seed,
         patients=len(cohort.patients),
         deaths=int(cohort.patients["event"].sum()),
