@@ -26,7 +26,7 @@ from flowsurv.model.losses import Outcomes, losses
 from flowsurv.paths import EXAMPLE
 from flowsurv.slides.bags import Bag, write_bag
 from flowsurv.training.dataset import Dataset
-from flowsurv.training.fit import fit_risks, total_loss
+from flowsurv.training.fit import TILES_KEPT, fit_risks, total_loss
 from flowsurv.training.settings import Settings
 
 TILES = 15_000
@@ -46,7 +46,7 @@ def mcat_layout() -> Layout:
 
 
 def training_step(folder: Path) -> None:
-    """From one patient's raw features to updated weights: all losses, every tile, and AdamW."""
+    """From one patient's raw features to updated weights: all losses, and AdamW."""
     layout, device, settings = mcat_layout(), best_device(), Settings()
     tiles, genes = torch.rand(TILES, 1024, device=device), torch.randn(1, len(layout.genes), device=device)
     died = torch.ones(1, dtype=torch.bool, device=device)
@@ -57,18 +57,23 @@ def training_step(folder: Path) -> None:
         logits = hazard_logits(-edges[1:], mcat(tiles[None], mask, genes))
         return survival_loss(logits, edges, outcomes.time, died).sum()
 
-    def ours(model: FoldModel) -> Tensor:
-        batch = Summarised(model, Inputs([tiles], genes, genes[:, :0])).batch(torch.tensor([0]))
+    def ours(model: FoldModel, sampled: bool) -> Tensor:
+        kept, taken = (TILES_KEPT, settings.tiles_a_step) if sampled else (None, None)
+        batch = Summarised(model, Inputs([tiles], genes, genes[:, :0]), kept).batch(torch.tensor([0]), taken)
         terms = losses(model.network, batch, outcomes, edges, -edges[1:].expand(model.sizes.members, -1))
         return total_loss(terms, settings).sum()
 
-    for members, words in ((1, "one network"), (settings.sizes.members, "a fold's five networks")):
+    for members, sampled, words in (
+        (1, False, "one network, every tile"),
+        (settings.sizes.members, False, "a fold's five networks, every tile"),
+        (settings.sizes.members, True, "a fold's five networks, on sampled tiles as in `train`"),
+    ):
         model = layout.new_model(settings.sizes.model_copy(update={"members": members})).to(device)
         model.gene_scaler.fit(torch.randn(50, len(layout.genes), device=device))
-        forwards = partial(ours, model), baseline
+        forwards = partial(ours, model, sampled), baseline
         times = seconds(_step(model.network, forwards[0]), _step(mcat, forwards[1]), repeats=15)
         flops = [f"{_gigaflop(forward):.2f} GFLOP forward" for forward in forwards]
-        report(f"Training step, {words}, {TILES:,} tiles ({flops[0]})", times[0], f"MCAT-style ({flops[1]})", times[1])
+        report(f"Training step, {words} ({flops[0]})", times[0], f"MCAT-style ({flops[1]})", times[1])
 
 
 def _step(network: nn.Module, forward: Callable[[], Tensor]) -> Callable[[], None]:
@@ -101,8 +106,7 @@ def epoch(folder: Path, patients: int = 453, tiles: int = TILES) -> None:
     whole = once(partial(fit_risks, data, settings, 0, lambda step: clock.append(now())))
     taken = (clock[-1] - clock[0]) / (len(clock) - 1) * patients / settings.batch
     where = f"GPU, {torch.cuda.max_memory_allocated() / 1e9:.2f} GB" if on_gpu else "CPU"
-    work = f"An epoch on {patients} bags, {settings.tiles_a_step} tiles a bag ({where}; the whole fold: {whole:.1f} s)"
-    report(work, taken, "The paper's figure: every tile, an A800, 0.45 GB", 3.0)
+    print(f"\nAn epoch on {patients} bags of {tiles:,} tiles ({where}): {taken:.2f} s. The whole fold: {whole:.1f} s.")
 
 
 def prediction(folder: Path) -> None:

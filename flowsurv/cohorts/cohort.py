@@ -97,6 +97,7 @@ def load_cohort(
     time_unit: str | None = None,
     unit: str | None = None,
     genes_from: Callable[[Path, Roster, list[str]], pd.DataFrame] | None = None,
+    hold_bags: bool = True,
 ) -> Cohort:
     """`encoder` names what made the bags, `columns` a role's column, and `unit` the RNA's, if the files do not say.
 
@@ -113,7 +114,7 @@ def load_cohort(
     elif table:
         genes, groups = _genes(table, roster, notes)
         genes, rna = scale_rna(genes, patients, folder, unit or facts.rna_unit)
-    bags, recipe = _bags(folder, roster, encoder, notes)
+    bags, recipe = _bags(folder, roster, encoder, BYTES_IN_MEMORY * hold_bags, notes)
     usable = patients.index.isin([*genes.index, *bags])
     if not usable.any():
         raise FlowSurvError(f"No patient in {folder} has both an outcome and a row in genes.csv or a file in bags/.")
@@ -131,7 +132,7 @@ def _genes(table: Path, roster: Roster, notes: list[str]) -> tuple[pd.DataFrame,
 
 
 def _bags(
-    folder: Path, roster: Roster, encoder: str | None, notes: list[str]
+    folder: Path, roster: Roster, encoder: str | None, room: int, notes: list[str]
 ) -> tuple[dict[str, np.ndarray | StoredBag], Recipe | None]:
     files = bag_files(folder / "bags")
     if not files and any(folder.glob("slides/*")):
@@ -160,5 +161,5 @@ def _bags(
                 )
         features = np.concatenate([bag.features for bag in parts])
         held += features.nbytes
-        bags[owner] = features if held <= BYTES_IN_MEMORY else StoredBag(paths, encoder, features.shape)
+        bags[owner] = features if held <= room else StoredBag(paths, encoder, features.shape)
     return bags, first.recipe if first else None

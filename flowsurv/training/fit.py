@@ -20,7 +20,7 @@ from flowsurv.training.settings import Settings
 from flowsurv.training.start import fit_recovery, fit_summaries, prevalidate
 from flowsurv.training.timeline import bin_edges, fit_baseline
 
-_TILES_KEPT = 2048
+TILES_KEPT = 2048
 """For each training patient, so that memory does not grow with the slides. Prediction uses every tile."""
 
 
@@ -64,7 +64,7 @@ def fit_risks(train: Dataset, settings: Settings, seed: int, report: Callable[[i
         model = train.layout.new_model(sizes).to(device)
         edges = model.readout.edges = bin_edges(time, event, sizes.bins)
         changes = fit_summaries(model, train.inputs, outcomes, learns, train.layout.genes, settings)
-        data = Summarised(model, train.inputs, _TILES_KEPT)
+        data = Summarised(model, train.inputs, TILES_KEPT)
         prevalidate(model, data, changes)
         paired = learns & data.has[:, :2].all(1)
         fit_recovery(model, data.encode(model).tokens, paired, decode=settings.loss_weights["reconstruction"] > 0)

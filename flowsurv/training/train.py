@@ -42,7 +42,8 @@ def train(
 ) -> Card:
     """Train on a cohort folder and save the checkpoint. `note` gets the cohort's check-up before training starts."""
     check_target(Path(out), overwrite)
-    loaded = load_cohort(Path(cohort), encoder, columns=columns, time_unit=time_unit, unit=unit)
+    # Local workers read the bags faster than they could be sent.
+    loaded = load_cohort(Path(cohort), encoder, columns=columns, time_unit=time_unit, unit=unit, hold_bags=not workers)
     loaded = replace(loaded, rna=with_gene_lengths(loaded.rna, list(loaded.genes.columns), loaded.notes))
     for line in [*loaded.notes, loaded.summary()]:
         note(line)
