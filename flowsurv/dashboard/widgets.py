@@ -95,9 +95,8 @@ def show_progress(job: Job, shown: object = None) -> None:
         words += f", about {left / 60:.0f} min left" if left > 90 else f", about {max(1, left):.0f} s left"
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.progress(min(1, job.done / (job.total or 1)), plain(words))
-        if st.button("Cancel", key=f"cancel-{id(job)}", icon=":material/close:"):
-            job.cancel()
-            st.rerun()
+        # A callback, since the rerun above would drop a click that comes together with a newer partial result.
+        st.button("Cancel", key=f"cancel-{id(job)}", icon=":material/close:", on_click=job.cancel)
 
 
 def show_job(job: Job | None) -> bool:
