@@ -14,6 +14,7 @@ lint: .venv/.ready-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 # ARGS="predict start" selects parts. LazySlide, a baseline, gets an environment of its own.
 benchmark: .venv/.ready-dev .venv/lazyslide/.ready
@@ -38,7 +39,7 @@ $(MODELS:%=comparison-%): comparison-%: .venv/.ready
 	cp comparisons/$*/*.csv checkpoints/comparisons/$*
 
 example: .venv/.ready
-	$(BIN)/python -m flowsurv.cohorts.example
+	$(BIN)/python -m flowsurv.cohorts.public.example
 
 # The two packages are only read for their tables, so their own requirements are not installed.
 gene-names: .venv/.ready

@@ -17,7 +17,7 @@ from PIL import Image
 
 import flowsurv
 from flowsurv.api import Model
-from flowsurv.cohorts.histology import write_pyramid
+from flowsurv.cohorts.public.histology import write_pyramid
 from flowsurv.identifiers import barcode
 
 _STAINS = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11], [0.27, 0.57, 0.78]])

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.timing import report, run, seconds
-from flowsurv.paths import EXAMPLE
+from flowsurv.runtime.paths import EXAMPLE
 
 
 def start_up(folder: Path) -> None:

@@ -18,8 +18,8 @@ import psutil
 from PIL import Image
 from playwright.sync_api import Browser, Page, sync_playwright
 
-from flowsurv.cohorts.histology import write_pyramid
-from flowsurv.paths import EXAMPLE
+from flowsurv.cohorts.public.histology import write_pyramid
+from flowsurv.runtime.paths import EXAMPLE
 from flowsurv.slides.slide import Slide
 from tests.browser.driving import dashboard, serving, upload
 

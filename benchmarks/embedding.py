@@ -10,8 +10,8 @@ import h5py
 
 from benchmarks.inputs import BLOCK, write_hipt, write_slide
 from benchmarks.timing import once, report, run
-from flowsurv.hardware import FLOAT32_VARIABLE
-from flowsurv.slides.encoders import load_encoder
+from flowsurv.runtime.device import FLOAT32_VARIABLE
+from flowsurv.slides.encoders.load import load_encoder
 
 PEERS = Path(__file__).parent / "peers"
 LAZYSLIDE_VARIABLE = "LAZYSLIDE_PYTHON"

@@ -21,8 +21,8 @@ from flowsurv.genes.hgnc import TABLE, GeneNames
 from flowsurv.genes.names import RNA, split_feature
 from flowsurv.genes.read import read_reference
 from flowsurv.identifiers import barcode
-from flowsurv.intake.case import Case
-from flowsurv.intake.genes import GeneInput, read_genes
+from flowsurv.prediction.case import Case
+from flowsurv.prediction.gene_input import GeneInput, read_genes
 
 cli = typer.Typer(add_completion=False)
 

@@ -17,11 +17,11 @@ from sklearn.metrics import roc_auc_score
 
 import flowsurv
 from flowsurv.cohorts.cohort import load_cohort
-from flowsurv.cohorts.simulate import SLIDE_SIZE
-from flowsurv.explain import explain
-from flowsurv.intake.case import Case
-from flowsurv.intake.slides import SlideInput
+from flowsurv.cohorts.public.simulate import SLIDE_SIZE
 from flowsurv.model.batches import Summarised
+from flowsurv.prediction.case import Case
+from flowsurv.prediction.explain import explain
+from flowsurv.prediction.slide_input import SlideInput
 from flowsurv.slides.bags import Bag
 from flowsurv.slides.region import region_mask
 from flowsurv.training.crossval import splits

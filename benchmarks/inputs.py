@@ -11,10 +11,10 @@ import torch
 from PIL import Image
 
 from flowsurv.genes.hgnc import CURRENT, TABLE
-from flowsurv.paths import EXAMPLE
-from flowsurv.slides import weights
+from flowsurv.runtime.paths import EXAMPLE
 from flowsurv.slides.bags import Bag, read_bag, write_bag
-from flowsurv.slides.hipt import Hipt
+from flowsurv.slides.encoders import weights
+from flowsurv.slides.encoders.hipt import Hipt
 from flowsurv.slides.recipe import DEFAULT_RECIPE
 from flowsurv.slides.slide import Slide
 

@@ -8,22 +8,22 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+from flowsurv.prediction.frozen import freeze
 from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
 import flowsurv
 from benchmarks.timing import now, once, report, seconds
-from flowsurv.checkpoint import load_card
+from flowsurv.checkpoint.store import load_card
 from flowsurv.comparison.networks import CoAttention
-from flowsurv.frozen import freeze
-from flowsurv.hardware import best_device
-from flowsurv.intake.case import Case
 from flowsurv.model.batches import Inputs, Summarised
 from flowsurv.model.fold import FoldModel
 from flowsurv.model.hazards import hazard_logits, survival_loss
 from flowsurv.model.layout import Layout
 from flowsurv.model.losses import Outcomes, losses
-from flowsurv.paths import EXAMPLE
+from flowsurv.prediction.case import Case
+from flowsurv.runtime.device import best_device
+from flowsurv.runtime.paths import EXAMPLE
 from flowsurv.slides.bags import Bag, write_bag
 from flowsurv.training.dataset import Dataset
 from flowsurv.training.fit import TILES_KEPT, fit_risks, total_loss

@@ -10,14 +10,15 @@ import torch
 
 import flowsurv
 from benchmarks.inputs import write_hipt
-from flowsurv.cohorts.simulate import simulate_patient
+from flowsurv.cohorts.public.simulate import simulate_patient
 from flowsurv.identifiers import barcode
-from flowsurv.intake.case import Case, clinical_values
-from flowsurv.intake.slides import SlideInput
 from flowsurv.model.batches import Inputs, Summarised
 from flowsurv.model.layout import Layout
-from flowsurv.slides import encoders, weights
+from flowsurv.prediction.case import Case, clinical_values
+from flowsurv.prediction.slide_input import SlideInput
 from flowsurv.slides.bags import Bag
+from flowsurv.slides.encoders import load as encoders
+from flowsurv.slides.encoders import weights
 from flowsurv.slides.recipe import DEFAULT_RECIPE
 from flowsurv.slides.stain import normalise
 from flowsurv.slides.tile_files import read_tile

@@ -19,8 +19,8 @@ from flowsurv.comparison.paper import PAPER
 from flowsurv.comparison.statistics import fill_samples, paired_samples
 from flowsurv.comparison.tables import read_rows
 from flowsurv.evaluate import evaluate
-from flowsurv.evaluation.concordance import Estimate, fold_mean_samples
-from flowsurv.tables import plain_name
+from flowsurv.files.tables import plain_name
+from flowsurv.metrics.concordance import Estimate, fold_mean_samples
 
 COHORTS = list(PAPER)
 SETS = ["slide+genes", "genes", "slide", "slide+genes+clinical"]

@@ -18,10 +18,10 @@ from benchmarks.inputs import write_files, write_large_bag
 from benchmarks.timing import once, run, words
 from flowsurv.comparison.run import compare
 from flowsurv.evaluate import evaluate
-from flowsurv.exports import write_results
-from flowsurv.paths import EXAMPLE
-from flowsurv.report import report
-from flowsurv.review import Review
+from flowsurv.reporting.case_report import report
+from flowsurv.reporting.case_results import Review
+from flowsurv.reporting.exports import write_results
+from flowsurv.runtime.paths import EXAMPLE
 from tests.browser.driving import choose, dashboard, download, upload
 
 STUDIES = {

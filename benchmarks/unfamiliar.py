@@ -14,10 +14,10 @@ import numpy as np
 import typer
 from PIL import Image
 
-from flowsurv.checkpoint import Checkpoint, load_checkpoint, shipped_names
+from flowsurv.checkpoint.store import Checkpoint, load_checkpoint, shipped_names
 from flowsurv.errors import FlowSurvError
 from flowsurv.identifiers import barcode
-from flowsurv.intake.slides import read_slides
+from flowsurv.prediction.slide_input import read_slides
 from flowsurv.slides.stain import HAEMATOXYLIN_EOSIN
 
 

@@ -7,11 +7,11 @@ from typing import Any
 _HOMES = {
     "FlowSurvError": "errors",
     "Model": "api",
-    "Prediction": "predict",
+    "Prediction": "prediction.predict",
     "Recipe": "slides.recipe",
     "Settings": "training.settings",
     "embed": "slides.embed",
-    "get_cohort": "cohorts.build",
+    "get_cohort": "cohorts.public.build",
     "load": "api",
     "make_cohort": "cohorts.make",
     "train": "training.train",

@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from flowsurv.checkpoint import Checkpoint, load_checkpoint
+from flowsurv.checkpoint.store import Checkpoint, load_checkpoint
 from flowsurv.errors import FlowSurvError
-from flowsurv.explain import Explanation, explain
 from flowsurv.genes.read import Paths
-from flowsurv.intake.case import Case, make_case, pick_sample
-from flowsurv.intake.genes import read_genes
-from flowsurv.intake.slides import read_slides
-from flowsurv.predict import Prediction, predictor
-from flowsurv.progress import Progress, silent
+from flowsurv.prediction.case import Case, make_case, pick_sample
+from flowsurv.prediction.explain import Explanation, explain
+from flowsurv.prediction.gene_input import read_genes
+from flowsurv.prediction.predict import Prediction, predict
+from flowsurv.prediction.slide_input import read_slides
+from flowsurv.runtime.progress import Progress, silent
 
 PathLike = str | Path
 
@@ -76,7 +76,7 @@ class Model:
 
     def predict(self, cases: Sequence[Case], inputs: str | None = None) -> list[Prediction]:
         """One prediction a case, from all that it has, or from `inputs` (such as `slide`) alone."""
-        return predictor(self.checkpoint).predict(cases, inputs)
+        return predict(self.checkpoint, cases, inputs)
 
     def explain(self, case: Case, inputs: str | None = None) -> Explanation:
         return explain(self.checkpoint, case, inputs or case.inputs)

@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from flowsurv.checkpoint import Checkpoint, load_checkpoint
-from flowsurv.cohorts.cohort import Cohort, facts_of, load_cohort
+from flowsurv.checkpoint.store import Checkpoint, load_checkpoint
+from flowsurv.cohorts.cohort import Cohort, description_of, load_cohort
 from flowsurv.cohorts.samples import genes_by_patient, none_named_alike, rows_by_patient
 from flowsurv.errors import FlowSurvError
-from flowsurv.evaluation.kaplan_meier import kaplan_meier
-from flowsurv.evaluation.summary import CURVE_MONTHS, Measures, measure
 from flowsurv.genes.read import read_profiles
 from flowsurv.identifiers import Roster
 from flowsurv.input_sets import MODALITIES, input_sets
-from flowsurv.intake.genes import read_genes
+from flowsurv.metrics.kaplan_meier import kaplan_meier
+from flowsurv.metrics.summary import CURVE_MONTHS, Measures, measure
+from flowsurv.prediction.gene_input import read_genes
 from flowsurv.training.crossval import YEARS, cohort_types, score
 from flowsurv.training.dataset import Dataset
 
@@ -81,7 +81,7 @@ def _genes(
         return pd.DataFrame(
             index=genes_by_patient(read_profiles(table, is_sample=patients.find), patients, notes).index
         )
-    samples = read_genes(model, table, reference=reference, unit=facts_of(table.parent).rna_unit)
+    samples = read_genes(model, table, reference=reference, unit=description_of(table.parent).rna_unit)
     if not (rows := rows_by_patient([genes.sample for genes in samples], "genes", patients, notes)):
         raise none_named_alike(samples[0].sample)
     if samples[0].unit:
@@ -93,7 +93,7 @@ def _genes(
 
 def _as_model_takes(model: Checkpoint, cohort: Cohort) -> tuple[Dataset, list[str]]:
     card, notes = model.card, list(cohort.notes)
-    if card.cohort.simulated or cohort.facts.simulated:
+    if card.cohort.simulated or cohort.description.simulated:
         notes.append("The model or the cohort is simulated: these scores say nothing about real patients.")
     if card.recipe and cohort.recipe:
         width = next(iter(cohort.bags.values())).shape[1]

@@ -40,7 +40,7 @@ def data():
 @pytest.fixture(scope="session")
 def encoder():
     from flowsurv.errors import WeightsUnavailableError
-    from flowsurv.slides.encoders import load_encoder
+    from flowsurv.slides.encoders.load import load_encoder
 
     try:
         return load_encoder("resnet50")

@@ -14,10 +14,10 @@ from sksurv.util import Surv
 import flowsurv
 from flowsurv import FlowSurvError
 from flowsurv.evaluate import evaluate
-from flowsurv.evaluation.censored import auc, brier_terms, integrated_brier_terms, uno_c
-from flowsurv.evaluation.regression import calibration_slope, calibration_table, hazard_ratios
+from flowsurv.metrics.censored import auc, brier_terms, integrated_brier_terms, uno_c
+from flowsurv.metrics.regression import calibration_slope, calibration_table, hazard_ratios
+from tests.metrics.test_statistics import tied_rows
 from tests.support import rewrite, write_cohort
-from tests.test_statistics import tied_rows
 
 
 @given(st.integers(0, 1000))

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from flowsurv.errors import FlowSurvError
-from flowsurv.paths import COHORTS_VARIABLE, ROOT, SLIDES_VARIABLE
+from flowsurv.runtime.paths import COHORTS_VARIABLE, ROOT, SLIDES_VARIABLE
 
 
 def app(

@@ -6,8 +6,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from flowsurv.progress import Progress
+from flowsurv.errors import Option
+from flowsurv.runtime.progress import Progress
 
+_FLAGS = {"case_id": "--case", "cancer_type": "--type", "columns": "--column", "covariates": "--covariate"}
 _PLAIN = str.maketrans({"µ": "u", "×": "x", "…": "...", "–": "-", "−": "-", "“": '"', "”": '"'})
 
 
@@ -24,6 +26,12 @@ def print_in_any_encoding() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="flowsurv")
+
+
+def as_flag(option: Option) -> str:
+    """The command line's name for an option."""
+    flag = _FLAGS.get(option.name, f"--{option.name.replace('_', '-')}")
+    return f"{flag} {option.key}=…" if option.key else flag
 
 
 def note(text: str) -> None:

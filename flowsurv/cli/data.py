@@ -24,7 +24,7 @@ def get(
     seed: Annotated[int, typer.Option(min=0, help="For simulated: another seed gives other patients.")] = 0,
 ) -> None:
     """Build a cohort from public files, or simulate one."""
-    from flowsurv.cohorts.build import get_cohort
+    from flowsurv.cohorts.public.build import get_cohort
 
     with progress_bars() as progress:
         facts = get_cohort(

@@ -8,7 +8,7 @@ import typer
 
 from flowsurv.cli.console import note, progress_bars
 from flowsurv.cli.options import Scheduler, Workers
-from flowsurv.progress import silent
+from flowsurv.runtime.progress import silent
 
 
 def embed(
@@ -36,9 +36,9 @@ def embed(
     scheduler: Scheduler = None,
 ) -> None:
     """Encode slides into bags. Run it again to finish an interrupted run: finished slides are skipped."""
-    from flowsurv.slides.batch import Order, collect, embed_all
-    from flowsurv.slides.presets import recipe_for
-    from flowsurv.slides.weights import download_notice
+    from flowsurv.slides.embed_many import Order, collect, embed_all
+    from flowsurv.slides.encoders.presets import recipe_for
+    from flowsurv.slides.encoders.weights import download_notice
 
     order = Order(out.absolute(), recipe_for(encoder, tile_um, stain), mpp, tissue)
     if (workers or scheduler) and (notice := download_notice(order.recipe.encoder)):

@@ -7,7 +7,7 @@ from flowsurv.cli.console import note
 from flowsurv.cli.options import AsJson, CheckpointName, CohortFolder, Encoder, Reference
 
 if TYPE_CHECKING:
-    from flowsurv.evaluation.summary import Measures
+    from flowsurv.metrics.summary import Measures
 
 
 def evaluate(

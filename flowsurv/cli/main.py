@@ -7,10 +7,10 @@ from typing import Annotated
 import typer
 
 import flowsurv
-from flowsurv import process
 from flowsurv.cli import app, compare, data, embed, evaluate, predict, train
-from flowsurv.cli.console import note, print_in_any_encoding
+from flowsurv.cli.console import as_flag, note, print_in_any_encoding
 from flowsurv.errors import FlowSurvError
+from flowsurv.runtime import startup
 
 cli = typer.Typer(
     help="Cancer survival from a slide and a gene profile, with either one missing. For research, not patient care.",
@@ -38,12 +38,12 @@ def _options(
 
 
 def main() -> None:
-    process.prepare()
+    startup.prepare()
     print_in_any_encoding()
     warnings.showwarning = lambda message, *_: note(f"Warning: {message}")
     try:
         cli(prog_name="flowsurv")
     except FlowSurvError as error:
-        sys.exit(str(error))
+        sys.exit(error.note.worded(as_flag))
     except OSError as error:
         sys.exit(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")

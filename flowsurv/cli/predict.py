@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flowsurv.atomic import check_free
 from flowsurv.cli.console import progress_bars
 from flowsurv.cli.options import AsJson, CheckpointName, CopyNumber, Encoder, Genes, Mutations, Reference, RnaUnit
+from flowsurv.files.atomic import check_free
 
 if TYPE_CHECKING:
-    from flowsurv.card import Card
-    from flowsurv.predict import Prediction
+    from flowsurv.checkpoint.card import Card
+    from flowsurv.prediction.predict import Prediction
 
 
 def predict(
@@ -42,7 +42,7 @@ def predict(
     if out:
         check_free(out)
     from flowsurv.api import load
-    from flowsurv.exports import as_json, write_results
+    from flowsurv.reporting.exports import as_json, write_results
 
     model = load(checkpoint)
     facts = {name: value for name, value in {"age": age, "sex": sex, "stage": stage, "grade": grade}.items() if value}

@@ -1,1 +1,1 @@
-"""Cohort folders, and the recipes that build the public and simulated ones."""
+"""A user's cohort: outcomes, covariates, genes and bags, read and checked."""

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from flowsurv.cohorts.clinical import FACTS
-from flowsurv.cohorts.facts import CohortFacts
+from flowsurv.cohorts.description import CohortDescription
 from flowsurv.cohorts.patients import read_patients
 from flowsurv.cohorts.rna import scale_rna
 from flowsurv.cohorts.samples import genes_by_patient, owner_of
 from flowsurv.cohorts.stored_bag import StoredBag
 from flowsurv.errors import FlowSurvError
+from flowsurv.files.versioned import read_versioned
 from flowsurv.genes.groups import OTHER, group_features, read_gmt
 from flowsurv.genes.names import KIND_NAMES, RNA
 from flowsurv.genes.profiles import some
@@ -24,7 +25,6 @@ from flowsurv.genes.units import Unit
 from flowsurv.identifiers import Roster
 from flowsurv.slides.bags import is_bag, read_bag
 from flowsurv.slides.recipe import Recipe
-from flowsurv.versioned import read_versioned
 
 FORMAT_VERSION = 1
 BYTES_IN_MEMORY = 500_000_000
@@ -35,7 +35,7 @@ BYTES_IN_MEMORY = 500_000_000
 class Cohort:
     """Patients sorted by id. `genes` and `bags` hold only those who have them."""
 
-    facts: CohortFacts
+    description: CohortDescription
     patients: pd.DataFrame
     genes: pd.DataFrame
     groups: dict[str, list[int]]
@@ -54,7 +54,7 @@ class Cohort:
         deaths = int(self.patients["event"].sum())
         slides, genes = set(self.bags), set(self.genes.index)
         lines = [
-            f"{self.facts.title}: {len(self.patients)} patients, {deaths} deaths, "
+            f"{self.description.title}: {len(self.patients)} patients, {deaths} deaths, "
             f"{len(self.patients) - deaths} censored. Slide and genes: {len(slides & genes)}; "
             f"slide only: {len(slides - genes)}; genes only: {len(genes - slides)}."
         ]
@@ -78,11 +78,11 @@ def cohort_table(folder: Path, stem: str) -> Path | None:
     return found[0] if found else None
 
 
-def facts_of(folder: Path) -> CohortFacts:
+def description_of(folder: Path) -> CohortDescription:
     """What a cohort is, without reading its patients."""
     if (folder / "cohort.json").exists():
-        return read_versioned(folder / "cohort.json", CohortFacts, FORMAT_VERSION)
-    return CohortFacts(title=folder.resolve().name)
+        return read_versioned(folder / "cohort.json", CohortDescription, FORMAT_VERSION)
+    return CohortDescription(title=folder.resolve().name)
 
 
 def bag_files(folder: Path) -> list[Path]:
@@ -105,7 +105,7 @@ def load_cohort(
     """
     if not (table := cohort_table(folder, "patients")):
         raise FlowSurvError(f"{folder} is not a cohort folder: it has no patients.csv.")
-    facts = facts_of(folder)
+    description = description_of(folder)
     patients, notes = read_patients(table, columns, time_unit)
     roster = Roster(patients.index)
     genes, groups, rna = pd.DataFrame(), dict[str, list[int]](), RnaScale()
@@ -113,13 +113,13 @@ def load_cohort(
         genes = genes_from(table, roster, notes)
     elif table:
         genes, groups = _genes(table, roster, notes)
-        genes, rna = scale_rna(genes, patients, folder, unit or facts.rna_unit)
+        genes, rna = scale_rna(genes, patients, folder, unit or description.rna_unit)
     bags, recipe = _bags(folder, roster, encoder, BYTES_IN_MEMORY * hold_bags, notes)
     usable = patients.index.isin([*genes.index, *bags])
     if not usable.any():
         raise FlowSurvError(f"No patient in {folder} has both an outcome and a row in genes.csv or a file in bags/.")
     notes += [f"{case_id} is left out: no genes and no bag." for case_id in patients.index[~usable]]
-    return Cohort(facts, patients[usable], genes, groups, bags, recipe, notes, rna)
+    return Cohort(description, patients[usable], genes, groups, bags, recipe, notes, rna)
 
 
 def _genes(table: Path, roster: Roster, notes: list[str]) -> tuple[pd.DataFrame, dict[str, list[int]]]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from flowsurv.errors import FlowSurvError
-from flowsurv.tables import plain_name
+from flowsurv.files.tables import plain_name
 
 MONTHS = {"days": 12 / 365.25, "weeks": 7 * 12 / 365.25, "months": 1.0, "years": 12.0}
 NONE = "none"

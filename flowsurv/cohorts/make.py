@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from flowsurv.atomic import new_folder
 from flowsurv.cohorts.cohort import FORMAT_VERSION, Cohort, bag_files, load_cohort
-from flowsurv.cohorts.facts import CohortFacts
+from flowsurv.cohorts.description import CohortDescription
 from flowsurv.cohorts.patients import read_patients
 from flowsurv.cohorts.samples import genes_by_patient, owner_of
 from flowsurv.errors import FlowSurvError
+from flowsurv.files.atomic import new_folder
+from flowsurv.files.tables import as_text, plain_name, read_table
+from flowsurv.files.versioned import write_versioned
 from flowsurv.genes.groups import read_gmt, write_gmt
 from flowsurv.genes.names import RNA
 from flowsurv.genes.profiles import Profiles
@@ -17,8 +19,6 @@ from flowsurv.genes.read import Paths, list_files, read_files
 from flowsurv.genes.units import Unit, unit_of
 from flowsurv.identifiers import Roster, sample_type
 from flowsurv.slides.bags import read_bag, write_bag
-from flowsurv.tables import as_text, plain_name, read_table
-from flowsurv.versioned import write_versioned
 
 
 def make_cohort(
@@ -58,7 +58,7 @@ def make_cohort(
             write_gmt({name: sorted(symbols) for name, symbols in sets.items()}, "", folder / "gene_sets.gmt")
         if bags:
             _take_bags(Path(bags), folder / "bags", roster, encoder, notes)
-        facts = CohortFacts(title=Path(out).resolve().name, rna_unit=_shared_unit(parts, unit))
+        facts = CohortDescription(title=Path(out).resolve().name, rna_unit=_shared_unit(parts, unit))
         write_versioned(folder / "cohort.json", facts, FORMAT_VERSION)
         cohort = load_cohort(folder, encoder)
     return replace(cohort, notes=notes + [line for line in cohort.notes if "left out" in line])

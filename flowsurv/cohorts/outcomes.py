@@ -8,7 +8,7 @@ import pandas as pd
 
 from flowsurv.cohorts.columns import MONTHS, time_unit_in
 from flowsurv.errors import FlowSurvError
-from flowsurv.tables import numbers
+from flowsurv.files.tables import numbers
 
 MAX_MONTHS = 1200
 _DIED = dict.fromkeys(("dead", "deceased", "died", "death", "1:deceased"), 1.0) | dict.fromkeys(

@@ -10,9 +10,9 @@ from flowsurv.cohorts.clinical import FACTS, parse_fact
 from flowsurv.cohorts.columns import MONTHS, column_key, find_roles, time_unit_in
 from flowsurv.cohorts.outcomes import Outcomes
 from flowsurv.errors import FlowSurvError
+from flowsurv.files.tables import MISSING, Table, from_text, is_summary, numbers
 from flowsurv.genes.names import stated_kind
 from flowsurv.identifiers import barcode
-from flowsurv.tables import MISSING, Table, from_text, is_summary, numbers
 
 _PRIMARY = "diagnosis_is_primary_disease"
 

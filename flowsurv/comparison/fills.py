@@ -6,8 +6,8 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from flowsurv.evaluation.summary import CURVE_MONTHS
 from flowsurv.input_sets import MODALITIES
+from flowsurv.metrics.summary import CURVE_MONTHS
 from flowsurv.model.batches import Summarised
 from flowsurv.model.fold import DRAWS, FoldModel
 from flowsurv.model.layers import mlp

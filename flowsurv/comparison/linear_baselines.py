@@ -6,9 +6,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from flowsurv.genes.scaling import GeneScaler
 from flowsurv.identifiers import barcode
 from flowsurv.input_sets import MODALITIES, input_sets, members_of, usual_set
+from flowsurv.model.gene_scaler import GeneScaler
 from flowsurv.training.crossval import outcome_rows
 from flowsurv.training.dataset import Dataset
 from flowsurv.training.linear import ridge_cox

@@ -9,14 +9,14 @@ from torch import Tensor, nn
 
 from flowsurv.comparison.linear_baselines import scored_rows
 from flowsurv.comparison.networks import CoAttention, Concatenation
-from flowsurv.genes.scaling import GeneScaler
-from flowsurv.hardware import best_device
 from flowsurv.input_sets import input_sets, members_of
 from flowsurv.model.batches import Inputs
 from flowsurv.model.fold import wanted
+from flowsurv.model.gene_scaler import GeneScaler
 from flowsurv.model.hazards import hazard_logits, survival_loss
 from flowsurv.model.layout import Layout
 from flowsurv.model.unknowns import evenly
+from flowsurv.runtime.device import best_device
 from flowsurv.training.dataset import Dataset
 from flowsurv.training.optimise import optimise, seeded
 from flowsurv.training.settings import Descent, Settings

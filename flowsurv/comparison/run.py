@@ -10,7 +10,6 @@ import pandas as pd
 import torch
 from sklearn.model_selection import GroupKFold
 
-from flowsurv.atomic import check_free, new_file
 from flowsurv.cohorts.cohort import load_cohort
 from flowsurv.cohorts.folds import FOLDS
 from flowsurv.comparison.cost import cost_table
@@ -19,9 +18,10 @@ from flowsurv.comparison.linear_baselines import hospitals
 from flowsurv.comparison.statistics import Runs, missing_table, recovery_table, scores_table
 from flowsurv.comparison.tables import Comparison, read_rows, write_rows
 from flowsurv.errors import FlowSurvError
+from flowsurv.files.atomic import check_free, new_file
+from flowsurv.files.tables import numbers, plain_name, read_table
 from flowsurv.identifiers import Roster
-from flowsurv.progress import Progress, silent
-from flowsurv.tables import numbers, plain_name, read_table
+from flowsurv.runtime.progress import Progress, silent
 from flowsurv.training.crossval import splits
 from flowsurv.training.dataset import Dataset
 from flowsurv.training.settings import Settings

@@ -7,8 +7,8 @@ import pandas as pd
 
 from flowsurv.comparison.experiments import OURS, RATES, chosen_share
 from flowsurv.comparison.fills import FLOW
-from flowsurv.evaluation.concordance import Estimate, cells, fold_mean_samples, resample
-from flowsurv.evaluation.summary import brier_by_patient
+from flowsurv.metrics.concordance import Estimate, cells, fold_mean_samples, resample
+from flowsurv.metrics.summary import brier_by_patient
 
 Runs = Mapping[tuple[str, str], pd.DataFrame]
 """Held-out rows by (experiment, method)."""

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from flowsurv.atomic import new_file
-from flowsurv.paths import CHECKPOINTS
-from flowsurv.tables import as_text, from_text
+from flowsurv.files.atomic import new_file
+from flowsurv.files.tables import as_text, from_text
+from flowsurv.runtime.paths import CHECKPOINTS
 
 SHIPPED = CHECKPOINTS / "comparisons"
 _TEXT = ("case_id", "method")

@@ -17,12 +17,12 @@ from flowsurv.dashboard.session import workspace
 from flowsurv.dashboard.widgets import component
 from flowsurv.dashboard.workspace import Resource, Workspace
 from flowsurv.errors import FlowSurvError
-from flowsurv.figures.html import part
-from flowsurv.figures.layers import TileGrid, encoded, mask_picture, signed_shares
-from flowsurv.figures.style import SIGNED
 from flowsurv.input_sets import members_of
-from flowsurv.report import bag_name, inline_jpeg, ranked_tiles
-from flowsurv.review import Review
+from flowsurv.reporting.case_report import bag_name, inline_jpeg, ranked_tiles
+from flowsurv.reporting.case_results import Review
+from flowsurv.reporting.figures.html import part
+from flowsurv.reporting.figures.layers import TileGrid, encoded, mask_picture, signed_shares
+from flowsurv.reporting.figures.style import SIGNED
 from flowsurv.slides import overlay
 from flowsurv.slides.bags import Bag, is_bag
 from flowsurv.slides.recipe import Recipe

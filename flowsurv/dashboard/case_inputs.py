@@ -8,19 +8,19 @@ from typing import Any
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from flowsurv import library
 from flowsurv.api import Model
-from flowsurv.card import Card
-from flowsurv.cohorts.cohort import cohort_table, facts_of
+from flowsurv.checkpoint.card import Card
+from flowsurv.cohorts.cohort import cohort_table, description_of
 from flowsurv.cohorts.samples import owner_of
+from flowsurv.dashboard import library
 from flowsurv.dashboard.session import cohort_of, cohorts, kept, patients_of, workspace
 from flowsurv.dashboard.widgets import RNA_UNITS, plain, upload_box
 from flowsurv.errors import FlowSurvError
-from flowsurv.figures.style import fact_words
 from flowsurv.genes.names import split_feature
 from flowsurv.identifiers import Roster
-from flowsurv.intake.rna import BATCH, MIXED
-from flowsurv.paths import EXAMPLE
+from flowsurv.prediction.rna_input import BATCH, MIXED
+from flowsurv.reporting.figures.style import fact_words
+from flowsurv.runtime.paths import EXAMPLE
 from flowsurv.slides.bags import is_bag
 from flowsurv.slides.slide import GIVEN_MPP
 from flowsurv.slides.sources import find_slides
@@ -110,7 +110,7 @@ def _cohort_patient(model: Model) -> Given:
             st.caption("The model was trained on another cohort. Check that it is of the same cancer.")
     if patient is None:
         return Given()
-    facts = facts_of(folder)
+    facts = description_of(folder)
     if facts.simulated != card.cohort.simulated:
         raise FlowSurvError("Simulated patients and real ones need different models. Change the model, or the cohort.")
     roster = Roster(patients)

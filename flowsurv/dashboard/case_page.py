@@ -6,7 +6,6 @@ from pathlib import Path
 
 import streamlit as st
 
-from flowsurv import exports
 from flowsurv.api import Model
 from flowsurv.dashboard.case_board import show_board
 from flowsurv.dashboard.case_inputs import Given, gather
@@ -21,13 +20,14 @@ from flowsurv.dashboard.widgets import (
     show_progress,
     show_refusal,
 )
-from flowsurv.dropout import Dropout
 from flowsurv.errors import FlowSurvError
-from flowsurv.figures.layers import encoded
 from flowsurv.input_sets import members_of, set_name
-from flowsurv.intake.case import Case, make_case
-from flowsurv.report import report
-from flowsurv.review import Review
+from flowsurv.prediction.case import Case, make_case
+from flowsurv.prediction.leave_out import Dropout
+from flowsurv.reporting import exports
+from flowsurv.reporting.case_report import report
+from flowsurv.reporting.case_results import Review
+from flowsurv.reporting.figures.layers import encoded
 
 
 def show() -> None:

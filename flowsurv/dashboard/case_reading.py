@@ -9,19 +9,19 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from flowsurv.api import Model
-from flowsurv.atomic import writing
 from flowsurv.dashboard.case_inputs import Given
 from flowsurv.dashboard.session import kept, stamp, workspace
 from flowsurv.dashboard.workspace import WORKSPACES
 from flowsurv.errors import FlowSurvError
-from flowsurv.intake.case import pick_sample
-from flowsurv.intake.genes import GeneInput, read_genes
-from flowsurv.intake.slides import SlideInput, read_slides
-from flowsurv.jobs import Job
-from flowsurv.scratch import Scratch
+from flowsurv.files.atomic import writing
+from flowsurv.files.scratch import Scratch
+from flowsurv.prediction.case import pick_sample
+from flowsurv.prediction.gene_input import GeneInput, read_genes
+from flowsurv.prediction.slide_input import SlideInput, read_slides
+from flowsurv.runtime.jobs import Job
 from flowsurv.slides.bags import is_bag, write_bag
+from flowsurv.slides.encoders.weights import download_notice
 from flowsurv.slides.sources import bag_stems, slide_name
-from flowsurv.slides.weights import download_notice
 
 _QUICK_SECONDS = 0.7
 """A reading that ends within this shows no progress bar."""

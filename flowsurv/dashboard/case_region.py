@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from flowsurv.atomic import writing
 from flowsurv.dashboard.deepzoom import DeepZoom
 from flowsurv.dashboard.session import workspace
 from flowsurv.errors import FlowSurvError
+from flowsurv.files.atomic import writing
 from flowsurv.slides.region import read_polygons
 
 

@@ -8,21 +8,21 @@ import pandas as pd
 import streamlit as st
 
 from flowsurv.api import Model
-from flowsurv.breakdown import EVERYONE, adjusters, group_table, subgroup_table, subgroups
-from flowsurv.cohorts.cohort import facts_of
+from flowsurv.cohorts.cohort import description_of
 from flowsurv.dashboard.case_inputs import choose_reference
 from flowsurv.dashboard.cohort_patients import show_patients
 from flowsurv.dashboard.session import cohort_stamp, cohorts, current_model, kept, workspace
 from flowsurv.dashboard.widgets import cohort_upload, csv, download, lazy_tabs, plain, show_figure, show_part
 from flowsurv.dashboard.workspace import UPLOADED
 from flowsurv.evaluate import evaluate
-from flowsurv.evaluation.concordance import c_index
-from flowsurv.evaluation.kaplan_meier import GROUP_NAMES, log_rank_p, risk_group
-from flowsurv.evaluation.regression import calibration_slope, calibration_table
-from flowsurv.figures.accuracy import calibration, forest
-from flowsurv.figures.style import INPUT_COLOURS, NOT_ESTIMABLE, inputs_label, interval, p_value
-from flowsurv.figures.survival import group_curves
 from flowsurv.input_sets import input_sets, usual_set
+from flowsurv.metrics.concordance import c_index
+from flowsurv.metrics.kaplan_meier import GROUP_NAMES, log_rank_p, risk_group
+from flowsurv.metrics.regression import calibration_slope, calibration_table
+from flowsurv.reporting.figures.accuracy import calibration, forest
+from flowsurv.reporting.figures.style import INPUT_COLOURS, NOT_ESTIMABLE, inputs_label, interval, p_value
+from flowsurv.reporting.figures.survival import group_curves
+from flowsurv.reporting.subgroups import EVERYONE, adjusters, group_table, subgroup_table, subgroups
 
 _HELD_OUT = "The model's own, held out"
 
@@ -33,7 +33,7 @@ def show() -> None:
         name = kept(st.selectbox, "Patients", "cohort.scored", _default_cohort(), options=[_HELD_OUT, *cohorts()])
         cohort_upload()
     facts, folder = model.card.cohort, cohorts().get(name)
-    simulated = facts.simulated or bool(folder and facts_of(folder).simulated)
+    simulated = facts.simulated or bool(folder and description_of(folder).simulated)
     st.header(plain(facts.title if folder is None else f"{name}, scored by {facts.title}"), anchor=False)
     scored = model.heldout if folder is None else _score(model, folder)
 

@@ -5,12 +5,12 @@ import pandas as pd
 import streamlit as st
 
 from flowsurv.api import Model
-from flowsurv.breakdown import scored_curves
 from flowsurv.dashboard.case_inputs import open_patient
 from flowsurv.dashboard.session import cohort_of, page_file
 from flowsurv.dashboard.widgets import csv, download, plain, show_figure
-from flowsurv.evaluation.kaplan_meier import GROUP_NAMES, risk_group
-from flowsurv.figures.survival import patient_curves
+from flowsurv.metrics.kaplan_meier import GROUP_NAMES, risk_group
+from flowsurv.reporting.figures.survival import patient_curves
+from flowsurv.reporting.subgroups import scored_curves
 
 
 def show_patients(

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from flowsurv.errors import FlowSurvError
-from flowsurv.figures.layers import encoded
+from flowsurv.reporting.figures.layers import encoded
 
 if TYPE_CHECKING:
     from flowsurv.slides.slide import Slide

@@ -5,17 +5,17 @@ from collections.abc import Callable
 import pandas as pd
 import streamlit as st
 
-from flowsurv import background, library
 from flowsurv.api import Model
 from flowsurv.comparison.cost import TILES
 from flowsurv.comparison.experiments import OURS
 from flowsurv.comparison.tables import Comparison, load_comparison
+from flowsurv.dashboard import library, process_jobs
 from flowsurv.dashboard.session import cohort_of, cohorts, kept, model_folder, workspace
 from flowsurv.dashboard.widgets import show_figure, show_job, show_part
-from flowsurv.figures.accuracy import forest, latents, missing_rates
-from flowsurv.figures.style import GREY, INPUT_COLOURS, inputs_label, interval
 from flowsurv.input_sets import input_sets, usual_set
 from flowsurv.model.readout import BAND
+from flowsurv.reporting.figures.accuracy import forest, latents, missing_rates
+from flowsurv.reporting.figures.style import GREY, INPUT_COLOURS, inputs_label, interval
 
 _SCORE, _GAIN = ["c_index", "lower", "upper"], ["difference", "difference_lower", "difference_upper"]
 _MEASURES = {"squared_error": "Token error ↓", "c_index": "C-index ↑", "brier": "Brier score ↓"}
@@ -38,7 +38,7 @@ def show(model: Model, draw: Callable[[Comparison, bool], None]) -> None:
         st.caption("Download or upload this model's cohort on the Train page, and then come back.")
     elif st.button("Run the comparison", type="primary"):
         options = {"seed": model.card.seed, "encoder": model.card.recipe and model.card.recipe.encoder}
-        jobs["compare"] = background.start("Comparing", background.COMPARE, cohorts()[cohort], folder, options)
+        jobs["compare"] = process_jobs.start("Comparing", process_jobs.COMPARE, cohorts()[cohort], folder, options)
         st.rerun()
 
 

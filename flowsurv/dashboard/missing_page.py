@@ -7,16 +7,16 @@ import pandas as pd
 import streamlit as st
 
 from flowsurv.api import Model
-from flowsurv.breakdown import with_and_without
 from flowsurv.comparison.paper import PAPER, PROTOCOL
 from flowsurv.dashboard import missing_comparison as comparison
 from flowsurv.dashboard.session import current_model, kept, model_folder
 from flowsurv.dashboard.widgets import lazy_tabs, plain, show_figure, show_part
-from flowsurv.evaluation.kaplan_meier import GROUP_NAMES
-from flowsurv.figures.accuracy import forest, risk_changes
-from flowsurv.figures.style import INPUT_COLOURS, inputs_label, interval
 from flowsurv.input_sets import input_sets, members_of, set_name
-from flowsurv.paths import CHECKPOINTS
+from flowsurv.metrics.kaplan_meier import GROUP_NAMES
+from flowsurv.reporting.figures.accuracy import forest, risk_changes
+from flowsurv.reporting.figures.style import INPUT_COLOURS, inputs_label, interval
+from flowsurv.reporting.subgroups import with_and_without
+from flowsurv.runtime.paths import CHECKPOINTS
 
 
 def show() -> None:

@@ -6,7 +6,7 @@ import streamlit as st
 
 from flowsurv.dashboard.session import card_of, model_title, models, use_model
 from flowsurv.dashboard.widgets import plain, refusals, show_part
-from flowsurv.paths import CHECKPOINTS
+from flowsurv.runtime.paths import CHECKPOINTS
 
 
 def show() -> None:

@@ -13,11 +13,11 @@ from pathlib import Path
 import streamlit as st
 from streamlit.web import cli
 
-from flowsurv import process
 from flowsurv.dashboard.workspace import WORKSPACES
-from flowsurv.jobs import UNEXPECTED
-from flowsurv.paths import data_folder
-from flowsurv.scratch import remove_abandoned
+from flowsurv.files.scratch import remove_abandoned
+from flowsurv.runtime import startup
+from flowsurv.runtime.jobs import UNEXPECTED
+from flowsurv.runtime.paths import data_folder
 
 _SWEEP_SECONDS = 60
 # While the first visitor waits for torch, their browser loads the viewer and the charts.
@@ -49,7 +49,7 @@ async def lifespan(_: st.App) -> AsyncIterator[None]:
             await asyncio.sleep(_SWEEP_SECONDS)
 
     os.environ.setdefault("FLOWSURV_CACHE_GB", "0")  # Cached tile features would outlast a case that is cleared.
-    process.prepare()
+    startup.prepare()
     _importing.start()
     sweeper = asyncio.create_task(sweep())
     try:

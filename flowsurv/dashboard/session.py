@@ -8,16 +8,16 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from flowsurv import library
 from flowsurv.api import Model, load
-from flowsurv.card import Card
-from flowsurv.checkpoint import CARD, load_card
-from flowsurv.cohorts.cohort import cohort_table, facts_of
+from flowsurv.checkpoint.card import Card
+from flowsurv.checkpoint.store import CARD, load_card
+from flowsurv.cohorts.cohort import cohort_table, description_of
 from flowsurv.cohorts.patients import read_patients
+from flowsurv.dashboard import library
 from flowsurv.dashboard.guard import COOKIE
 from flowsurv.dashboard.workspace import UPLOADED, WORKSPACES, Workspace
 from flowsurv.errors import FlowSurvError
-from flowsurv.paths import CHECKPOINTS, ROOT
+from flowsurv.runtime.paths import CHECKPOINTS, ROOT
 
 
 def workspace() -> Workspace:
@@ -117,7 +117,7 @@ def cohort_stamp(folder: Path) -> Hashable:
 
 
 def patients_of(folder: Path) -> pd.DataFrame:
-    facts_of(folder)  # Refuses a newer format.
+    description_of(folder)  # Refuses a newer format.
     if (table := cohort_table(folder, "patients")) is None:
         raise FlowSurvError(f"{folder.name} has no patients.csv. Give it together with the genes and the bags.")
     return workspace().remembered(f"patients {folder}", stamp(table), lambda: read_patients(table)[0], of_cohort=True)
@@ -127,7 +127,7 @@ def cohort_of(model: Model) -> str | None:
     """The cohort at hand that this model was trained on."""
     for name, folder in cohorts().items():
         with suppress(FlowSurvError):
-            same = facts_of(folder).title == model.card.cohort.title
+            same = description_of(folder).title == model.card.cohort.title
             if same and model.checkpoint.patients.index.isin(patients_of(folder).index).all():
                 return name
     return None

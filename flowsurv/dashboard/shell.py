@@ -2,11 +2,11 @@
 
 import streamlit as st
 
-from flowsurv.card import INTENDED_USE
+from flowsurv.checkpoint.card import INTENDED_USE
 from flowsurv.dashboard.routes import STATIC
 from flowsurv.dashboard.session import choose_model, model_folder, model_title, page_file
 from flowsurv.dashboard.widgets import plain, refusals
-from flowsurv.figures.html import TEMPLATES
+from flowsurv.reporting.figures.html import TEMPLATES
 
 _PAGES = {
     "case": ("Case", "person"),

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 import streamlit as st
 
-from flowsurv import background, library
 from flowsurv.cohorts.cohort import Cohort, load_cohort
 from flowsurv.cohorts.columns import MONTHS, parse_roles
 from flowsurv.cohorts.folds import FOLDS
-from flowsurv.cohorts.tcga_sources import STUDIES, TERMS
+from flowsurv.cohorts.public.tcga_sources import STUDIES, TERMS
+from flowsurv.dashboard import library, process_jobs
 from flowsurv.dashboard.session import card_of, cohort_stamp, cohorts, kept, models, use_model, workspace
 from flowsurv.dashboard.widgets import RNA_UNITS, cohort_upload, plain, refusals, show_job, show_part
 from flowsurv.dashboard.workspace import UPLOADED
@@ -30,13 +30,13 @@ class _CheckUp:
     def of(cls, cohort: Cohort) -> Self:
         patients, deaths = cohort.patients, int(cohort.patients["event"].sum())
         figures = [
-            ("Patients", len(patients), "simulated" if cohort.facts.simulated else ""),
+            ("Patients", len(patients), "simulated" if cohort.description.simulated else ""),
             ("Deaths", deaths, f"{len(patients) - deaths} censored"),
             ("With a slide", len(cohort.bags), cohort.recipe.encoder if cohort.recipe else ""),
             ("With genes", len(cohort.genes), f"{cohort.genes.shape[1]:,} features"),
         ]
         folds = patients["fold"].nunique() if "fold" in patients else FOLDS
-        return cls(figures, cohort.summary(), [*cohort.facts.notes, *cohort.notes], folds)
+        return cls(figures, cohort.summary(), [*cohort.description.notes, *cohort.notes], folds)
 
 
 def show() -> None:
@@ -99,7 +99,9 @@ def _download() -> None:
         st.caption("Made on this machine, in some minutes." if made else f"Downloaded from GitHub. {TERMS}")
         if st.button("Generate" if made else "Download", icon=":material/download:"):
             workspace().choices.pop("cohort.trained", None)
-            jobs["download"] = background.start("Starting", background.GET, name, library.cohorts_folder() / name, {})
+            jobs["download"] = process_jobs.start(
+                "Starting", process_jobs.GET, name, library.cohorts_folder() / name, {}
+            )
             st.rerun()
 
 
@@ -143,5 +145,5 @@ def _train(source: str | None, cohort: _CheckUp | None, reading: dict[str, Any])
             out = library.new_model(name.strip(), space.name, private=source == UPLOADED)
             folder, folds = cohorts()[source], cohort.folds
             options = _arguments(reading) | {"seed": seed}
-            space.jobs["train"] = background.start("Training", background.TRAIN, folder, out, options, folds)
+            space.jobs["train"] = process_jobs.start("Training", process_jobs.TRAIN, folder, out, options, folds)
             st.rerun()

@@ -9,7 +9,7 @@ import anyio
 
 from flowsurv.dashboard.workspace import WORKSPACES, Workspace
 from flowsurv.errors import FlowSurvError
-from flowsurv.paths import names_a_device
+from flowsurv.runtime.paths import names_a_device
 
 MAX_BATCH_BYTES = {"slide": 50 * 10**9, "cohort": 50 * 10**9}
 MAX_OTHER_BYTES = 10 * 10**9

@@ -15,9 +15,9 @@ from flowsurv.dashboard.routes import STATIC
 from flowsurv.dashboard.session import workspace
 from flowsurv.dashboard.workspace import uploads_folder
 from flowsurv.errors import FlowSurvError
-from flowsurv.figures.html import part
-from flowsurv.jobs import Job
-from flowsurv.tables import as_text
+from flowsurv.files.tables import as_text
+from flowsurv.reporting.figures.html import part
+from flowsurv.runtime.jobs import Job
 
 RNA_UNITS = ("z-scores", "counts", "tpm", "fpkm", "log2-counts", "log2-tpm", "log2-fpkm")
 # Refusals are written for the command line, whose options have these names here.
@@ -138,7 +138,7 @@ def show_chart(figure: go.Figure, key: str, **options: Any) -> None:
 
 def show_figure(figure: go.Figure, name: str, data: pd.DataFrame, simulated: bool) -> None:
     """A chart, with itself as SVG and PNG and its data as CSV to download."""
-    from flowsurv.figures.static import render
+    from flowsurv.reporting.figures.static import render
 
     show_chart(figure, name)
     stem = f"simulated-{name}" if simulated else name

@@ -15,8 +15,8 @@ from weakref import WeakSet, WeakValueDictionary
 
 from flowsurv.dashboard.deepzoom import DeepZoom
 from flowsurv.errors import FlowSurvError
-from flowsurv.jobs import Job, turn
-from flowsurv.paths import cache_folder
+from flowsurv.runtime.jobs import Job, turn
+from flowsurv.runtime.paths import cache_folder
 from flowsurv.slides.archives import forget_unpacked
 
 if TYPE_CHECKING:

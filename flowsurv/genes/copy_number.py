@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from flowsurv.errors import FlowSurvError
-from flowsurv.tables import Table, plain_name
+from flowsurv.files.tables import Table, plain_name
 
 _MOST_COPIES_ON_AVERAGE = 12
 _IN_A_NAME = re.compile(r"(^|_)(s?cna|cnv|copy_?number|gistic2?|by_genes)(_|$)")

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from flowsurv.errors import FlowSurvError
+from flowsurv.files.text_files import read_text
 from flowsurv.genes.hgnc import FORMER, GeneNames, symbol_of
 from flowsurv.genes.names import split_feature
-from flowsurv.text_files import read_text
 
 OTHER = "Other genes"
 MAX_GROUPS = 400

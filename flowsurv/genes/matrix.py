@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from flowsurv.errors import FlowSurvError
+from flowsurv.files.tables import ID_COLUMNS, MISSING, Table, from_text, is_number, is_summary, numbers, plain_name
 from flowsurv.genes.hgnc import CURRENT, Match
 from flowsurv.genes.names import may_be_gene, stated_kind
 from flowsurv.genes.profiles import name_after, some
-from flowsurv.tables import ID_COLUMNS, MISSING, Table, from_text, is_number, is_summary, numbers, plain_name
 
 Finder = Callable[[str], Match | None]
 

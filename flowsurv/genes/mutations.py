@@ -6,12 +6,12 @@ from pathlib import Path
 import pandas as pd
 
 from flowsurv.errors import FlowSurvError
+from flowsurv.files.tables import ID_COLUMNS, Table, plain_name
+from flowsurv.files.text_files import read_text
 from flowsurv.genes.hgnc import human_genes
 from flowsurv.genes.matrix import Finder
 from flowsurv.genes.names import MUT
 from flowsurv.genes.profiles import Profiles, name_after, some
-from flowsurv.tables import ID_COLUMNS, Table, plain_name
-from flowsurv.text_files import read_text
 
 _SAMPLE_COLUMNS = ("tumor_sample_barcode", "sample_id", "sample", "case_id", "patient_id")
 _GENE_COLUMNS = ("hugo_symbol", "gene", "gene_symbol", "symbol", "entrez_gene_id")

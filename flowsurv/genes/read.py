@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from flowsurv.errors import FlowSurvError
+from flowsurv.files.tables import Table, is_number, plain_name
 from flowsurv.genes import copy_number
 from flowsurv.genes.hgnc import ALIAS, CURRENT, EXACT, Match, human_genes, symbol_of
 from flowsurv.genes.matrix import Finder, read_matrix
@@ -17,8 +18,7 @@ from flowsurv.genes.profiles import Profiles
 from flowsurv.genes.reference import MIN_PATIENTS
 from flowsurv.genes.units import Z_SCORES, Unit, unit_of
 from flowsurv.identifiers import is_normal
-from flowsurv.paths import CLUTTER
-from flowsurv.tables import Table, is_number, plain_name
+from flowsurv.runtime.paths import CLUTTER
 
 Paths = str | Path | Iterable[str | Path]
 

@@ -1,77 +1,58 @@
-"""Several folds' models, run as one wherever their members take inputs of one shape."""
+"""Patients under several folds' models: encoded once, then scored from any subset of their inputs."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from flowsurv.model.batches import Inputs, Summarised
 from flowsurv.model.fold import Encoded, FoldModel
-from flowsurv.model.large_bags import LARGE, estimate_tokens
-from flowsurv.model.layers import with_members
 
 
-class Part(NamedTuple):
-    """One modality of one patient: tokens [members, tokens, width], and its share of `Encoded.gene_sd` [members]."""
+class Outlook(NamedTuple):
+    """Means over members and folds, one row a patient."""
 
-    tokens: Tensor
-    sd: Tensor
+    risk: Tensor
+    percentile: Tensor
+    survival: Tensor
+    """[patients, times], and NaN past any fold's follow-up"""
 
 
+@dataclass(frozen=True, eq=False)
 class Ensemble:
-    """The members of all the folds lie along one axis, fold after fold. For prediction only."""
+    folds: Sequence[FoldModel]
+    encoded: Sequence[Encoded]
+    """The same patients, as each fold encoded them."""
 
-    def __init__(self, folds: Sequence[FoldModel]) -> None:
-        self.folds, self._each, self._device = folds, folds[0].sizes.members, folds[0].device
-        states = [fold.network.state_dict() for fold in folds]
-        self.network = with_members(
-            folds[0].network,
-            lambda name, own: torch.cat([state[name].expand(self._each, *own.shape[1:]) for state in states]),
-        )
-        tokens = torch.zeros(len(folds) * self._each, folds[0].token_count, folds[0].sizes.width, device=self._device)
-        self._absent = Part(tokens, tokens[:, 0, 0])
+    @classmethod
+    def encode(cls, folds: Sequence[FoldModel], inputs: Inputs) -> "Ensemble":
+        """The costly step: every tile goes through every fold."""
+        return cls(folds, [Summarised(fold, inputs).encode(fold) for fold in folds])
 
-    def encode_slide(self, features: Tensor) -> Part:
-        """A bag [tiles, features]."""
-        features, tokens = features.to(self._device), []
-        if len(features) > LARGE and (estimate := estimate_tokens(self.folds, features)) is not None:
-            return Part(estimate, self._absent.sd)
-        every = torch.ones(1, len(features), dtype=torch.bool, device=self._device)
-        for fold in self.folds:
-            tiles = fold.tile_summary(features)
-            tokens.append(fold.network.slide(tiles[None], fold.tile_summary.score(tiles)[:, None], every)[0])
-        return Part(torch.cat(tokens)[:, 0], self._absent.sd)
+    def with_clinical(self, values: Tensor) -> "Ensemble":
+        """The same slides and genes with other clinical values [patients, columns]."""
+        return replace(self, encoded=[fold.with_clinical(own, values) for fold, own in self.pairs()])
 
-    def encode_genes(self, values: Tensor) -> list[Part]:
-        """One for each row of [patients, features]."""
-        scaled, sds = zip(*(fold.scale_genes(values) for fold in self.folds), strict=True)
-        summaries = torch.cat([fold.gene_summary(own) for fold, own in zip(self.folds, scaled, strict=True)])
-        return list(map(Part, self.network.genes(summaries).unbind(1), torch.cat(sds).unbind(1)))
+    def pairs(self) -> list[tuple[FoldModel, Encoded]]:
+        return list(zip(self.folds, self.encoded, strict=True))
 
-    def join(self, slides: Sequence[Part], genes: Sequence[Part], facts: Tensor) -> Encoded:
-        """Patients who all have the same inputs. A modality's list is empty if they lack it."""
-        facts = facts.to(self._device)
-        has = torch.tensor([bool(slides), bool(genes), bool(facts.isfinite().any())], device=self._device)
-        slides, genes = (parts or [self._absent] * len(facts) for parts in (slides, genes))
-        return Encoded(
-            torch.stack([torch.stack([part.tokens for part in parts], 1) for parts in (slides, genes)], 2),
-            torch.cat([fold.clinical_summary(facts) for fold in self.folds]),
-            has.expand(len(facts), -1),
-            torch.stack([part.sd for part in genes], 1),
-        )
+    @torch.no_grad()
+    def outlook(self, inputs: str, times: Tensor) -> Outlook:
+        """For patients who have all of `inputs`; the other rows mean nothing."""
+        by_fold = []
+        for fold, encoded in self.pairs():
+            readout, risk, months = fold.readout, fold.risk(encoded, inputs), times.to(fold.device)
+            survival = readout.survival(risk, inputs, months).mean(0).where(months <= readout.edges[-1], torch.nan)
+            by_fold.append((risk.mean(0), readout.percentile(risk.mean(0), inputs), survival))
+        return Outlook(*(torch.stack(values).mean(0).cpu() for values in zip(*by_fold, strict=True)))
 
-    def by_fold(self, encoded: Encoded) -> list[Encoded]:
-        parts = (values.split(self._each) for values in (encoded.tokens, encoded.clinical, encoded.gene_sd))
-        return [Encoded(tokens, clinical, encoded.has, sd) for tokens, clinical, sd in zip(*parts, strict=True)]
-
-    def predict(self, encoded: Encoded, inputs: str, times: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Each patient's mean risk, percentile and curve, and the curves [patients, times, draws] for their band."""
-        outlook, times = self.folds[0].outlook(encoded, inputs, self.network), times.to(self._device)
-        results = []
-        for fold, own, scores in zip(self.folds, self.by_fold(encoded), outlook.split(self._each), strict=True):
-            risk, shifts = fold.read_out(scores, own, inputs)
-            curves = fold.readout.survival(torch.cat([risk[..., None], risk[..., None] + shifts], -1), inputs, times)
-            results.append((risk, fold.readout.percentile(risk.mean(0), inputs)[None], curves))
-        risk, percentile, curves = map(torch.cat, zip(*results, strict=True))
-        drawn = curves[:, :, 1:].permute(1, 3, 0, 2).flatten(2)
-        return risk.mean(0), percentile.mean(0), curves[:, :, 0].mean(0), drawn
+    @torch.no_grad()
+    def drawn_curves(self, inputs: str, times: Tensor) -> Tensor:
+        """[patients, times, draws]: each member's curve, moved by seeded draws of what is unknown."""
+        curves = []
+        for fold, encoded in self.pairs():
+            drawn = fold.risk(encoded, inputs)[..., None] + fold.shifts(encoded, inputs)
+            curves.append(fold.readout.survival(drawn, inputs, times.to(fold.device)))
+        return torch.cat(curves).permute(1, 3, 0, 2).flatten(2).cpu()

@@ -1,14 +1,14 @@
 """One fold's whole model: from a patient's raw values to their risk."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
 
-from flowsurv.genes.scaling import GeneScaler
 from flowsurv.input_sets import MODALITIES, members_of, set_name
 from flowsurv.model.config import Architecture
+from flowsurv.model.gene_scaler import GeneScaler
 from flowsurv.model.network import Network
 from flowsurv.model.readout import SETS, Readout
 from flowsurv.model.summaries import ClinicalSummary, GeneSummary, TileSummary
@@ -74,6 +74,11 @@ class FoldModel(nn.Module):
         """Standardised genes with the unknown ones inferred, and `Encoded.gene_sd`."""
         values = values.to(self.device)
         return self.gene_imputer(self.gene_scaler(values), values.isfinite(), self.gene_summary.coefficients)
+
+    def with_clinical(self, encoded: Encoded, values: Tensor) -> Encoded:
+        values = values.to(self.device)
+        has = torch.cat([encoded.has[:, :2], values.isfinite().any(1, keepdim=True)], 1)
+        return replace(encoded, clinical=self.clinical_summary(values), has=has)
 
     def completed(self, encoded: Encoded, inputs: str) -> Tensor:
         """Tokens from `inputs` alone, with the other modality recovered."""

@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 Module = TypeVar("Module", bound=nn.Module)
-_LONG = 4096
 
 
 def weights(members: int, *shape: int, gain: float = 1.0) -> nn.Parameter:
@@ -34,17 +33,6 @@ def column_norm(columns: Tensor) -> Tensor:
     """`norm` for [..., width, count]."""
     centred = columns - columns.mean(-2, keepdim=True)
     return centred * (centred * centred).mean(-2, keepdim=True).add_(1e-5).rsqrt_()
-
-
-def long_product(rows: Tensor, matrix: Tensor, bias: Tensor) -> Tensor:
-    """rows [count, inputs] · matrix + bias, for a whole slide's tiles.
-
-    As a convolution it goes to oneDNN, which on AMD processors is twice as fast as the library behind `@`.
-    """
-    if not rows.is_cpu or len(rows) < _LONG:
-        return torch.addmm(bias, rows, matrix)
-    image = rows[None, None].permute(0, 3, 1, 2)
-    return functional.conv2d(image, matrix.T[..., None, None], bias)[0, :, 0].T
 
 
 class Linear(nn.Module):

@@ -10,8 +10,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from flowsurv.model.layers import long_product
-
 _LEARNED_GROUPS = 6
 
 
@@ -46,7 +44,7 @@ class TileSummary(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """[tiles, features] to [tiles, components]."""
-        return long_product(features, self.basis, -self.offset)
+        return torch.addmm(-self.offset, features, self.basis)
 
     def score(self, components: Tensor) -> Tensor:
         """[members, tiles]. The mean over a bag is its ridge score."""

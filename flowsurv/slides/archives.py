@@ -9,10 +9,10 @@ from contextlib import ExitStack
 from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 
-from flowsurv.atomic import writing
 from flowsurv.errors import FlowSurvError
-from flowsurv.expansion import check_zip
-from flowsurv.scratch import Scratch
+from flowsurv.files.atomic import writing
+from flowsurv.files.scratch import Scratch
+from flowsurv.files.size_limits import check_zip
 
 MAX_BYTES = 50 * 10**9
 _lock = threading.Lock()

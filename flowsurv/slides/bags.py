@@ -13,12 +13,12 @@ import h5py
 import numpy as np
 import torch
 
-from flowsurv.atomic import new_file
 from flowsurv.errors import FlowSurvError
-from flowsurv.expansion import check_expansion
+from flowsurv.files.atomic import new_file
+from flowsurv.files.size_limits import check_expansion
 from flowsurv.slides.damage import UNREADABLE
+from flowsurv.slides.encoders.presets import standard_name
 from flowsurv.slides.pickles import MAX_BYTES, load_saved
-from flowsurv.slides.presets import standard_name
 from flowsurv.slides.recipe import Recipe
 
 FORMAT_VERSION = 1

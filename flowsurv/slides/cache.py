@@ -16,9 +16,9 @@ from pathlib import Path
 
 import numpy as np
 
-from flowsurv.atomic import NoRoomError, new_file
 from flowsurv.errors import FlowSurvError
-from flowsurv.paths import cache_folder
+from flowsurv.files.atomic import NoRoomError, new_file
+from flowsurv.runtime.paths import cache_folder
 from flowsurv.slides.damage import UNREADABLE
 from flowsurv.slides.sources import content_hash
 

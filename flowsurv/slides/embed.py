@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 
 from flowsurv.errors import FlowSurvError
-from flowsurv.hardware import fast_dtype
-from flowsurv.progress import Progress, silent
+from flowsurv.runtime.device import fast_dtype
+from flowsurv.runtime.progress import Progress, silent
 from flowsurv.slides.bags import Bag
 from flowsurv.slides.cache import TileCache
-from flowsurv.slides.encoders import Encoder, load_encoder
-from flowsurv.slides.presets import recipe_for, standard_name
+from flowsurv.slides.encoders.load import Encoder, load_encoder
+from flowsurv.slides.encoders.presets import recipe_for, standard_name
 from flowsurv.slides.recipe import DEFAULT_RECIPE, Recipe
 from flowsurv.slides.stain import normalise
 from flowsurv.slides.tiles import Tiles, open_tiles, tiles_from_files

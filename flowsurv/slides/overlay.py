@@ -7,9 +7,9 @@ import numpy as np
 from PIL import Image, ImageDraw
 from plotly.colors import sequential
 
-from flowsurv.colours import tint
 from flowsurv.slides.archives import unpack
 from flowsurv.slides.bags import Bag, is_bag
+from flowsurv.slides.colours import tint
 from flowsurv.slides.slide import Slide
 from flowsurv.slides.tile_files import read_tile
 from flowsurv.slides.tissue import tissue_picture

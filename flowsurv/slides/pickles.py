@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from flowsurv.expansion import check_zip, starts_as_zip
+from flowsurv.files.size_limits import check_zip, starts_as_zip
 
 MAX_BYTES = 8_000_000_000
 

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from flowsurv.errors import FlowSurvError
-from flowsurv.text_files import read_text
+from flowsurv.files.text_files import read_text
 
 MAX_TEXT = 50_000_000
 MAX_POLYGONS = 10_000

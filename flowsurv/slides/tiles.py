@@ -12,7 +12,7 @@ from flowsurv.errors import FlowSurvError
 from flowsurv.identifiers import barcode
 from flowsurv.slides.archives import unpack
 from flowsurv.slides.bags import Bag
-from flowsurv.slides.presets import tile_width
+from flowsurv.slides.encoders.presets import tile_width
 from flowsurv.slides.recipe import Recipe
 from flowsurv.slides.slide import STATED_MPP, Slide, check_mpp
 from flowsurv.slides.sources import content_files, is_tile_folder

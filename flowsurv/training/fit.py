@@ -7,12 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from flowsurv.cohorts.folds import deal_folds
-from flowsurv.hardware import best_device, one_thread
 from flowsurv.model.batches import Summarised
 from flowsurv.model.fold import Encoded, FoldModel
 from flowsurv.model.hazards import possible_classes
 from flowsurv.model.losses import Outcomes, losses
-from flowsurv.progress import Progress, silent
+from flowsurv.runtime.device import best_device, one_thread
+from flowsurv.runtime.progress import Progress, silent
 from flowsurv.training.calibrate import calibrate, calibrate_bands
 from flowsurv.training.dataset import Dataset
 from flowsurv.training.optimise import optimise, seeded

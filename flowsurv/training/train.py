@@ -8,16 +8,16 @@ from pathlib import Path
 import pandas as pd
 
 import flowsurv
-from flowsurv.atomic import new_folder
-from flowsurv.card import Card, Score
-from flowsurv.checkpoint import FILES, Checkpoint, check_target
+from flowsurv.checkpoint.card import Card, Score
+from flowsurv.checkpoint.store import FILES, Checkpoint, check_target
 from flowsurv.cluster import run_all
 from flowsurv.cohorts.cohort import Cohort, load_cohort
-from flowsurv.cohorts.gene_lengths import with_gene_lengths
-from flowsurv.evaluation.concordance import c_index
-from flowsurv.hardware import best_device, one_thread
+from flowsurv.cohorts.public.gene_lengths import with_gene_lengths
+from flowsurv.files.atomic import new_folder
+from flowsurv.metrics.concordance import c_index
 from flowsurv.model.fold import FoldModel
-from flowsurv.progress import Progress, silent
+from flowsurv.runtime.device import best_device, one_thread
+from flowsurv.runtime.progress import Progress, silent
 from flowsurv.training.crossval import cohort_types, score, splits
 from flowsurv.training.dataset import Dataset
 from flowsurv.training.fit import fit_fold
@@ -79,7 +79,7 @@ def train_cohort(
     heldout = heldout.join(cohort_types(cohort.patients), on="case_id")
 
     card = Card(
-        cohort=cohort.facts,
+        cohort=cohort.description,
         made_by=f"flowsurv {flowsurv.__version__}",
         seed=seed,
         patients=len(cohort.patients),

@@ -9,7 +9,7 @@ from urllib.parse import urlparse
 
 import pytest
 
-from flowsurv.paths import EXAMPLE
+from flowsurv.runtime.paths import EXAMPLE
 from tests.browser.driving import dashboard
 
 

@@ -11,8 +11,8 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import flowsurv
-from flowsurv.cohorts.histology import write_pyramid
-from flowsurv.paths import EXAMPLE
+from flowsurv.cohorts.public.histology import write_pyramid
+from flowsurv.runtime.paths import EXAMPLE
 from flowsurv.slides.bags import Bag, read_bag, write_bag
 from flowsurv.slides.slide import Slide
 from tests.browser.driving import choose, curve, download, switch, upload

@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 import flowsurv
-from flowsurv.paths import EXAMPLE
+from flowsurv.runtime.paths import EXAMPLE
 from tests.browser.driving import choose, curve, dashboard, download, upload
 
 GENES = EXAMPLE / "simulated.csv"

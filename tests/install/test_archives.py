@@ -11,8 +11,8 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from flowsurv.checkpoint import FILES
-from flowsurv.cohorts.build import NAMES
+from flowsurv.checkpoint.store import FILES
+from flowsurv.cohorts.public.build import NAMES
 from tests.conftest import ROOT
 from tests.install.conftest import PRIVATE
 

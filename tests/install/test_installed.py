@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import flowsurv
-from flowsurv.paths import EXAMPLE
+from flowsurv.runtime.paths import EXAMPLE
 from tests.browser.conftest import new_user  # noqa: F401
 from tests.browser.driving import curve, serving
 from tests.install.conftest import run

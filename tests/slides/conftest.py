@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from flowsurv.slides.encoders import Encoder
+from flowsurv.slides.encoders.load import Encoder
 
 
 class MeanColour(torch.nn.Module):

@@ -7,7 +7,7 @@ import struct
 import numpy as np
 from PIL import Image
 
-from flowsurv.cohorts.histology import write_pyramid
+from flowsurv.cohorts.public.histology import write_pyramid
 
 GLASS, PINK, PURPLE = (245, 245, 245), (215, 140, 200), (150, 90, 170)
 

@@ -13,9 +13,9 @@ from PIL import Image
 
 import flowsurv
 from flowsurv import FlowSurvError
-from flowsurv.explain import Explanation
-from flowsurv.exports import heatmap_image, tiles_csv, tiles_geojson, write_results
-from flowsurv.intake.slides import SlideInput, read_slides
+from flowsurv.prediction.explain import Explanation
+from flowsurv.prediction.slide_input import SlideInput, read_slides
+from flowsurv.reporting.exports import heatmap_image, tiles_csv, tiles_geojson, write_results
 from flowsurv.slides import overlay
 from flowsurv.slides.bags import Bag, read_bag, write_bag
 from flowsurv.slides.embed import embed

@@ -18,8 +18,8 @@ from distributed import LocalCluster
 from flowsurv import FlowSurvError
 from flowsurv.cluster import run_all
 from flowsurv.slides.bags import read_bag
-from flowsurv.slides.batch import Order, collect, embed_all
 from flowsurv.slides.embed import embed
+from flowsurv.slides.embed_many import Order, collect, embed_all
 from flowsurv.slides.recipe import Recipe
 from tests.slides.support import colours, tissue_grid, write_grid
 

@@ -10,8 +10,8 @@ from scipy.spatial import KDTree
 
 import flowsurv
 from flowsurv import FlowSurvError
-from flowsurv.intake.case import make_case
-from flowsurv.intake.slides import read_slides
+from flowsurv.prediction.case import make_case
+from flowsurv.prediction.slide_input import read_slides
 from flowsurv.slides.embed import embed
 from flowsurv.slides.tiles import even_order
 from tests.slides.support import colours, tissue_grid, write_box, write_grid

@@ -16,11 +16,11 @@ from PIL import Image
 
 from flowsurv import FlowSurvError
 from flowsurv.errors import WeightsUnavailableError
-from flowsurv.slides import hub, weights
 from flowsurv.slides.embed import embed
-from flowsurv.slides.encoders import Encoder, load_encoder
-from flowsurv.slides.hipt import load_hipt
-from flowsurv.slides.presets import HIPT_RECIPE, PRESETS, recipe_for, standard_name
+from flowsurv.slides.encoders import hub, weights
+from flowsurv.slides.encoders.hipt import load_hipt
+from flowsurv.slides.encoders.load import Encoder, load_encoder
+from flowsurv.slides.encoders.presets import HIPT_RECIPE, PRESETS, recipe_for, standard_name
 from flowsurv.slides.slide import Slide
 from tests.conftest import need
 

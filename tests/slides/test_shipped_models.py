@@ -6,9 +6,9 @@ from PIL import Image
 
 import flowsurv
 from flowsurv import FlowSurvError
-from flowsurv.cohorts.histology import write_pyramid
+from flowsurv.cohorts.public.histology import write_pyramid
+from flowsurv.slides.encoders.weights import SOURCE_VARIABLE
 from flowsurv.slides.stain import HAEMATOXYLIN_EOSIN
-from flowsurv.slides.weights import SOURCE_VARIABLE
 
 MPP = 256 / 224
 

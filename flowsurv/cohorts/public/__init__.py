@@ -1,0 +1,1 @@
+"""The TCGA recipes and the simulator."""

@@ -1,0 +1,1 @@
+"""Users' tables, size limits, downloads, and writing that survives a kill or a full disk."""

@@ -1,0 +1,1 @@
+"""Statistics on rows of predictions. They know no model."""

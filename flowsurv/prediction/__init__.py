@@ -1,0 +1,1 @@
+"""A user's files as a case; its prediction, and what that rests on."""

@@ -1,0 +1,123 @@
+"""Survival curves for cases, from any subset of their inputs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from flowsurv.checkpoint.store import Checkpoint
+from flowsurv.errors import FlowSurvError
+from flowsurv.genes.coverage import Coverage
+from flowsurv.input_sets import members_of, set_name
+from flowsurv.model.batches import Inputs
+from flowsurv.model.ensemble import Ensemble
+from flowsurv.model.readout import BAND
+from flowsurv.prediction.case import Case, clinical_values
+
+_CASES_A_BATCH = 32
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """`times` are months from diagnosis, up to where the training cohort's follow-up runs out.
+
+    The band (`lower`, `upper`) holds 90% of the ensemble's members and, with a modality missing, of the flow's draws
+    for it. It is not a confidence interval.
+    """
+
+    case_id: str
+    inputs: str
+    risk: float
+    """Log hazard ratio against an average training patient. Higher means earlier death."""
+    percentile: float
+    """From 0 to 100, among the training patients on the same inputs."""
+    times: list[float]
+    survival: list[float]
+    lower: list[float]
+    upper: list[float]
+    warnings: list[str]
+    recovered: str | None
+    fold: int | None
+    """For one of the model's own patients, the one fold model that was used."""
+    gene_unit: str | None = None
+    gene_reference: str | None = None
+    gene_coverage: Coverage | None = None
+    """With genes among the inputs: what the RNA was read as and placed against, and which features were known."""
+
+    def at(self, months: float) -> float | None:
+        """None beyond the follow-up."""
+        return float(np.interp(months, self.times, self.survival)) if months <= self.times[-1] else None
+
+    @property
+    def median(self) -> float | None:
+        """Months; None if the curve stays above one half."""
+        return float(np.interp(-0.5, -np.array(self.survival), self.times)) if self.survival[-1] <= 0.5 else None
+
+
+def predict(model: Checkpoint, cases: Sequence[Case], inputs: str | None = None) -> list[Prediction]:
+    """One prediction a case, from all that it has, or from `inputs` (such as `slide+genes`) alone."""
+    groups, found = defaultdict(list), dict[Case, Prediction]()
+    for case in cases:
+        groups[case.fold, usable(model, case, inputs)].append(case)
+    for (_, used), alike in groups.items():
+        for start in range(0, len(alike), _CASES_A_BATCH):
+            batch = alike[start : start + _CASES_A_BATCH]
+            found.update(zip(batch, score(model, batch, encode(model, batch, used), used), strict=True))
+    return [found[case] for case in cases]
+
+
+def usable(model: Checkpoint, case: Case, inputs: str | None) -> str:
+    """The standard name of `inputs`, or of all the case's, if this model can predict from them."""
+    if case.read_for not in (None, model.identity):
+        raise FlowSurvError(f"{case.case_id} was read for another model. Read its files again with this one.")
+    wanted = members_of(inputs or case.inputs)
+    if not wanted or set(wanted).difference(members_of(case.inputs)):
+        raise FlowSurvError(f"Cannot predict from '{inputs}': the case has {case.inputs} ({case.case_id}).")
+    return set_name(wanted)
+
+
+def encode(model: Checkpoint, cases: Sequence[Case], inputs: str) -> Ensemble:
+    """Cases of one `fold`, under the fold models that may see them. Any subset of `inputs` can be scored from it."""
+    layout = model.card.layout
+    no_bag, no_genes = np.empty((0, layout.tile_features), np.float32), np.full(len(layout.genes), np.nan)
+    bags = [torch.from_dlpack(case.slide.features if case.slide and "slide" in inputs else no_bag) for case in cases]
+    genes = np.stack([case.genes.values if case.genes else no_genes for case in cases], dtype=np.float32)
+    folds = [fold for number, fold in model.folds.items() if cases[0].fold in (None, number)]
+    return Ensemble.encode(folds, Inputs(bags, torch.from_numpy(genes), clinical_values(cases, layout)))
+
+
+def score(model: Checkpoint, cases: Sequence[Case], ensemble: Ensemble, inputs: str) -> list[Prediction]:
+    """The predictions for cases that `encode` has turned into `ensemble`."""
+    times = _time_grid(min(edges[-1] for edges in model.card.bins.values()))
+    risk, percentile, survival = (values.double().numpy() for values in ensemble.outlook(inputs, times))
+    drawn = ensemble.drawn_curves(inputs, times).double().numpy()
+    lower, upper = np.quantile(drawn, [0.5 - BAND / 2, 0.5 + BAND / 2], axis=-1)
+    predictions = []
+    for row, case in enumerate(cases):
+        genes = case.genes if "genes" in inputs else None
+        prediction = Prediction(
+            case_id=case.case_id,
+            inputs=inputs,
+            risk=round(float(risk[row]), 5),
+            percentile=round(float(percentile[row]), 2),
+            times=times.double().numpy().round(4).tolist(),
+            survival=survival[row].round(5).tolist(),
+            lower=np.minimum(lower[row], survival[row]).round(5).tolist(),
+            upper=np.maximum(upper[row], survival[row]).round(5).tolist(),
+            warnings=[*case.warnings(inputs), *model.card.doubts(inputs)],
+            recovered=ensemble.folds[0].missing(inputs),
+            fold=case.fold,
+            gene_unit=genes.unit if genes else None,
+            gene_reference=genes.reference if genes else None,
+            gene_coverage=genes.coverage if genes else None,
+        )
+        predictions.append(prediction)
+    return predictions
+
+
+def _time_grid(horizon: float) -> Tensor:
+    """Whole months, or finer steps where follow-up is shorter than a year."""
+    return torch.arange(int(horizon) + 1.0) if horizon >= 12 else torch.linspace(0, horizon, 25)

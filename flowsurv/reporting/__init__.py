@@ -1,0 +1,1 @@
+"""Figures, reports, exports and subgroups, for every interface."""

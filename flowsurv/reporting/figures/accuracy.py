@@ -1,0 +1,109 @@
+"""Figures of how well a model does."""
+
+import html
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from flowsurv.reporting.figures.marks import axes, band, faint, line, points, whiskers
+from flowsurv.reporting.figures.style import GREY, GROUP_COLOURS, INPUT_COLOURS, inputs_label, interval
+
+_SHARE = {"range": [0, 1.02], "tickformat": ".0%"}
+_CLASS_COLOURS = {"Censored": GREY} | dict(
+    zip(("Died late", "Died midway", "Died early"), GROUP_COLOURS[3], strict=True)
+)
+
+
+def forest(
+    labels: Sequence[str], values: np.ndarray, colours: Sequence[str], title: str, null: float, simulated: bool
+) -> go.Figure:
+    """Each row of `values` is an estimate and its interval. `null` is no effect; at 1, the axis is a ratio's."""
+    ratio, count = null == 1, len(labels)
+    scaled = np.log10(np.append(values, null)) if ratio else np.append(values, null)
+    low, high = np.nanmin(scaled), np.nanmax(scaled)
+    margin = 0.08 * max(high - low, 0.05)
+    low, high = low - margin, high + margin
+    x = {"title": title, "range": [low, high], "showgrid": False}
+    if ratio:
+        ticks = [tick for tick in 2.0 ** np.arange(-6, 9) if low <= np.log10(tick) <= high]
+        x |= {"type": "log", "tickvals": ticks, "ticktext": [f"{tick:.3g}" for tick in ticks]}
+    rows = {"tickvals": list(range(count)), "range": [count - 0.5, -1.2 if simulated else -0.6], "showgrid": False}
+    names = [html.escape(label, quote=False) for label in labels]
+    figure = axes(x, rows | {"ticktext": names}, simulated, 90 + 33 * count)
+    digits = 2 if ratio else 3
+    # A row with no difference is the one that the others are paired with.
+    words = [interval(value, low, up, digits) if null or np.isfinite(value) else "" for value, low, up in values]
+    right = {"ticktext": words, "overlaying": "y", "side": "right", "automargin": True, "zeroline": False}
+    figure.update_layout(yaxis2=rows | right, dragmode=False)
+    line(figure, [null, null], [-0.5, count], "", color=GREY, width=1, dash="dash")
+    figure.data[0].yaxis = "y2"  # An axis shows only if something is drawn on it.
+    for row, ((value, lower, upper), colour) in enumerate(zip(values, colours, strict=True)):
+        if np.isfinite(value):
+            bar = whiskers([value], [lower], [upper], colour)
+            points(figure, [value], [row], "", {"color": colour, "size": 10}, error_x=bar, hoverinfo="skip")
+    return figure
+
+
+def calibration(table: pd.DataFrame, year: int, inputs: str, simulated: bool) -> go.Figure:
+    """`table` is a `calibration_table`."""
+    x, y = ({"title": f"{word} {year}-year survival"} | _SHARE for word in ("Predicted", "Observed"))
+    figure, known, colour = axes(x, y, simulated, 430), table.dropna(), INPUT_COLOURS[inputs]
+    figure.update_annotations(y=0.02, yanchor="bottom")
+    line(figure, [0, 1], [0, 1], "Perfect agreement", "", color=GREY, width=1, dash="dash")
+    bars = whiskers(known["observed"], known["lower"], known["upper"], colour)
+    marker, hover = {"color": colour, "size": 10}, "%{x:.0%} predicted, %{y:.0%} observed<extra></extra>"
+    points(
+        figure, known["predicted"], known["observed"], inputs_label(inputs), marker, error_y=bars, hovertemplate=hover
+    )
+    return figure
+
+
+def risk_changes(table: pd.DataFrame, full: str, reduced: str, groups: int, simulated: bool) -> go.Figure:
+    """`table` is from `with_and_without`. The grid's squares are the risk groups."""
+    scale = {"range": [-2, 108], "showgrid": False, "tickvals": [0, 25, 50, 75, 100]}
+    x, y = ({"title": f"Risk percentile: {inputs_label(name).lower()}"} | scale for name in (full, reduced))
+    figure = axes(x, y, simulated, 440)
+    for cut in 100 * np.arange(1, groups) / groups:
+        line(figure, [cut, cut, np.nan, 0, 100], [0, 100, np.nan, cut, cut], "", color=GREY, width=1, dash="dash")
+    moved = table["group_with"] != table["group_without"]
+    for name, part, colour in (
+        ("Same group", table[~moved], GREY),
+        ("Changes group", table[moved], INPUT_COLOURS[reduced]),
+    ):
+        hover = {
+            "text": part["case_id"].map(html.escape),
+            "hovertemplate": "%{text}: %{x:.0f} → %{y:.0f}<extra></extra>",
+        }
+        marker = {"color": colour, "size": 7, "opacity": 0.5 if colour == GREY else 0.9}
+        points(
+            figure, part["percentile_with"], part["percentile_without"], f"{name} (n = {len(part)})", marker, **hover
+        )
+    return figure
+
+
+def missing_rates(table: pd.DataFrame, limits: list[float], simulated: bool) -> go.Figure:
+    """One phase of a comparison's `missing`. A line has the colour of the input set that it ends in."""
+    x = {"title": "Patients who lack the input", "tickformat": ".0%", "tickvals": np.linspace(0, 1, 5)}
+    figure = axes(x | {"range": [-0.02, 1.02]}, {"title": "Held-out C-index", "range": limits}, simulated)
+    for modality, part in table.groupby("modality"):
+        left = "genes" if modality == "slide" else "slide"
+        name, colour = f"{modality} missing, {left} left".capitalize(), INPUT_COLOURS[left]
+        band(figure, part["rate"] / 100, (part["lower"], part["upper"]), name, faint(colour, 0.13))
+        line(figure, part["rate"] / 100, part["c_index"], name, "%{y:.3f}", color=colour, width=2.5)
+    return figure.update_layout(hovermode="x unified")
+
+
+def latents(table: pd.DataFrame, source: str, simulated: bool) -> go.Figure:
+    """The real or the recovered points of one modality's `latents`, on axes that hold both."""
+    x, y = (
+        {"title": title, "range": [table[name].min() - 0.5, table[name].max() + 0.5]}
+        for name, title in {"x": "First latent axis", "y": "Second latent axis"}.items()
+    )
+    figure = axes(x, y, simulated, 350)
+    for name, colour in _CLASS_COLOURS.items():
+        part = table[(table["source"] == source) & (table["class"] == name)]
+        marker = {"color": colour, "size": 8, "opacity": 0.35 if colour == GREY else 0.9}
+        points(figure, part["x"], part["y"], name, marker, text=part["case_id"].map(html.escape), hoverinfo="text")
+    return figure

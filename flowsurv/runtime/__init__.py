@@ -1,0 +1,1 @@
+"""The device, threads, progress, jobs and the folders that FlowSurv uses."""

@@ -1,0 +1,1 @@
+"""The networks that turn tiles into features, and their weights."""

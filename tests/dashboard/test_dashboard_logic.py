@@ -1,0 +1,189 @@
+"""What the pages compute and keep, without a browser."""
+
+import io
+import re
+import threading
+import zipfile
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import tifffile
+from lifelines import KaplanMeierFitter
+from PIL import Image
+
+import flowsurv
+from flowsurv.dashboard import library, process_jobs
+from flowsurv.dashboard.deepzoom import TILE, DeepZoom
+from flowsurv.dashboard.workspace import Workspaces, uploads_folder
+from flowsurv.errors import FlowSurvError
+from flowsurv.prediction.leave_out import Dropout
+from flowsurv.reporting.case_report import report
+from flowsurv.reporting.case_results import Review
+from flowsurv.reporting.figures.layers import TileGrid
+from flowsurv.reporting.figures.static import render
+from flowsurv.reporting.figures.style import SIGNED
+from flowsurv.reporting.figures.survival import group_curves
+from flowsurv.reporting.subgroups import adjusters, group_table, scored_curves, subgroup_table
+from flowsurv.runtime.jobs import Job
+from flowsurv.runtime.paths import EXAMPLE
+from flowsurv.slides.archives import unpack
+from flowsurv.slides.slide import Slide
+
+
+@pytest.fixture(scope="module")
+def example():
+    model = flowsurv.load("simulated")
+    slide = [EXAMPLE / "simulated.h5", EXAMPLE / "simulated.tiff"]
+    return model.checkpoint, model.read(slide, EXAMPLE / "simulated.csv")[0]
+
+
+def test_left_out_genes_are_unknown_and_widen_the_band(example):
+    whole, fewer = (Review(*example, Dropout(groups=groups)) for groups in ((), ("Proliferation", "Immune")))
+    assert np.isnan(fewer.case.genes.values).sum() == 80 and np.isfinite(example[1].genes.values).all()
+    width = [np.subtract(p.upper, p.lower).mean() for p in (whole.predictions["genes"], fewer.predictions["genes"])]
+    assert width[1] > width[0]
+    assert fewer.predictions["slide"] == whole.predictions["slide"]
+    assert list(Review(*example, Dropout(groups=tuple(example[0].card.layout.groups))).predictions) == ["slide"]
+
+
+def test_left_out_tiles_are_nested_and_keep_their_row_numbers(example):
+    half, tenth = (Review(*example, Dropout(tiles=share)) for share in (0.5, 0.9))
+    assert set(tenth.rows[0]) < set(half.rows[0])
+    tiles = half.tiles("slide", 0)
+    assert (half.case.slide.bags[0].coords[tiles["tile"]] == example[1].slide.bags[0].coords[tiles["row"]]).all()
+
+
+def test_recovered_tokens_do_not_look_at_the_genes(example):
+    model, case = example
+    both, alone = Review(model, case).gene_tokens, Review(model, replace(case, genes=None)).gene_tokens
+    assert alone.real is None and both.real.shape == both.recovered.shape
+    assert np.array_equal(both.recovered, alone.recovered)
+
+
+def test_the_report_stands_alone_and_keeps_text_as_text(example):
+    model, case = example
+    review = Review(model, replace(case, case_id="<script>alert(1)</script>"))
+    page = report(review, "slide")
+    assert "<script" not in page and "&lt;script&gt;alert(1)" in page
+    assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)"', page))
+    assert f"{review.predictions['slide'].at(36):.0%}" in page
+    assert "(switched off)" in page and "simulated data" in page
+
+
+def test_a_layer_puts_each_tile_where_it_lies_and_averages_overlaps():
+    grid = TileGrid(np.array([[1000, 300], [1128, 300], [5000, 2300]]), 256)
+    picture = grid.paint(np.arange(3), np.array([0.0, 1.0, 1.0]), SIGNED).convert("RGBA")
+
+    def colour(x, y):
+        left, top, width, height = grid.box
+        return picture.getpixel((int((x - left) / width * picture.width), int((y - top) / height * picture.height)))
+
+    assert colour(1050, 400) == (0x21, 0x66, 0xAC, 255) and colour(5100, 2400) == (0xB2, 0x18, 0x2B, 255)
+    assert colour(1200, 400) == (0xF7, 0xF7, 0xF7, 255) and colour(3000, 1000)[3] == 0
+
+
+def test_deep_zoom_reaches_full_resolution_and_no_further():
+    zoom = DeepZoom(EXAMPLE / "simulated.tiff", None)
+    with Slide(zoom.path) as slide:
+        for level, scale in ((zoom.last_level, 1), (zoom.last_level - 1, 2)):
+            served = np.asarray(Image.open(io.BytesIO(zoom.tile(level, 2, 1))), float)
+            wanted = slide.read(2 * TILE * scale, TILE * scale, (TILE * scale,) * 2, (TILE, TILE))
+            assert np.abs(served - np.asarray(wanted)).mean() < 6
+    assert zoom.tile(zoom.last_level + 1, 0, 0) is None and zoom.tile(zoom.last_level, 8, 0) is None
+    zoom.close()
+    with pytest.raises(FlowSurvError, match="cleared"):
+        zoom.tile(zoom.last_level, 0, 0)
+
+
+def test_no_level_shows_the_label_or_the_macro_image(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "slide.svs") as file:
+        plain = {"metadata": None, "photometric": "rgb"}
+        file.write(np.full((700, 900, 3), 200, np.uint8), tile=(256, 256), description="Aperio |MPP = 0.5", **plain)
+        for name in ("thumbnail", "label", "macro"):
+            file.write(np.zeros((70, 90, 3), np.uint8), description=f"Aperio\n{name} 90x70", subfiletype=1, **plain)
+    zoom = DeepZoom(tmp_path / "slide.svs", None)
+    for level in range(zoom.last_level + 1):
+        assert np.asarray(Image.open(io.BytesIO(zoom.tile(level, 0, 0)))).min() > 190
+    zoom.close()
+
+
+def test_uploads_expire_but_not_while_work_runs(tmp_path, monkeypatch):
+    monkeypatch.setenv("FLOWSURV_CACHE", str(tmp_path))
+    everyone, finish = Workspaces(), threading.Event()
+    idle, busy = everyone.of("idle"), everyone.of("busy")
+    for space in (idle, busy):
+        (folder := space.batch_folder("slide", 1)).mkdir(parents=True)
+        with zipfile.ZipFile(folder / "slide.zip", "w") as archive:
+            archive.writestr("slide.svs", "pixels")
+        space.accept("slide", folder)
+    unpacked = unpack(idle.files("slide")[0]).path
+    busy.jobs["train"] = Job("Waiting", lambda job: finish.wait(), "waiting")
+    (uploads_folder() / "left-by-a-killed-server").mkdir()
+
+    everyone.expire()
+    assert len(list(uploads_folder().iterdir())) == 3 and unpacked.exists()
+    everyone.expire(idle_seconds=0)
+    assert list(uploads_folder().iterdir()) == [busy.folder] and not unpacked.exists()
+    finish.set()
+    everyone.close()
+    assert not list(uploads_folder().iterdir())
+
+
+def test_a_new_slide_does_not_inherit_the_old_ones_resolution_or_region(tmp_path, monkeypatch):
+    monkeypatch.setenv("FLOWSURV_CACHE", str(tmp_path))
+    space = Workspaces().of("user")
+    for slot in ("slide", "region"):
+        space.accept(slot, space.batch_folder(slot, 1))
+    space.choices |= {"slide.mpp": 0.25, "fact.age": 60}
+    space.accept("slide", space.batch_folder("slide", 2))
+    assert space.choices == {"fact.age": 60} and list(space.uploads) == ["slide"]
+
+
+def test_only_the_named_folder_is_listed_and_private_models_stay_private(tmp_path, monkeypatch):
+    (tmp_path / "named" / "deep").mkdir(parents=True)
+    for name in ("named/deep/a.svs", "named/notes.txt", "outside.svs"):
+        (tmp_path / name).touch()
+    monkeypatch.setenv("FLOWSURV_SLIDES", str(tmp_path / "named"))
+    monkeypatch.setenv("FLOWSURV_DATA", str(tmp_path / "data"))
+    assert list(library.slides()) == ["deep/a.svs"]
+
+    (folder := library.new_model("mine", "first", private=True)).mkdir(parents=True)
+    (folder / "card.json").touch()
+    assert "mine" in library.models("first") and "mine" not in library.models("second")
+    for name in ("mine", "tcga-luad", "../up", ""):
+        with pytest.raises(FlowSurvError, match="Choose another"):
+            library.new_model(name, "first", private=False)
+
+
+def test_a_background_refusal_arrives_as_its_sentence_and_leaves_nothing(tmp_path):
+    job = process_jobs.start("Getting", process_jobs.GET, "no-such-cohort", tmp_path / "cohort", {})
+    job.wait()
+    assert "There is no cohort 'no-such-cohort'" in str(job.error) and not list(tmp_path.iterdir())
+
+
+def test_a_held_out_patients_curve_meets_their_stored_survival():
+    model = flowsurv.load("tcga-gbmlgg")
+    for _, rows in list(model.heldout.groupby("case_id"))[::40]:
+        curves = scored_curves(model.checkpoint, rows)
+        for row in rows.query("inputs == observed").itertuples():
+            assert np.interp(36, curves.index, curves[row.inputs]) == pytest.approx(row.survival_3y, abs=1e-3)
+
+
+def test_groups_have_lifelines_medians_and_gliomas_are_adjusted_for_grade():
+    rows = flowsurv.load("tcga-gbmlgg").heldout.query("inputs == 'genes'")
+    high = rows[rows["percentile"] >= 50]
+    median = KaplanMeierFitter().fit(high["time"], high["event"]).median_survival_time_
+    assert group_table(rows, 2)["median_months"].iloc[1] == median
+    assert adjusters(rows) == ["age", "grade"]
+    assert subgroup_table(rows).set_index("subgroup").loc[["Type GBM", "Type LGG"], "patients"].sum() == len(rows)
+
+
+def test_what_exists_is_drawn_where_the_rest_is_not_estimable():
+    rows = pd.DataFrame({"time": [0, 2, 2, 3], "event": [1, 1, 0, 1], "percentile": 50.0})
+    figure = group_curves(rows, np.ones(4, int), 2, "$a <b>", simulated=True)
+    assert [list(trace.text) for trace in figure.data if trace.mode == "text"] == [["0"] * 4, ["4", "3", "3", "1"]]
+    drawn = render(figure, "svg").decode()
+    assert "$a &lt;b&gt;. Log-rank p not estimable" in drawn and "Simulated data" in drawn
+    assert group_table(rows, 2)["hazard_ratio"].isna().all()
