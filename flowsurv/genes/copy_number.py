@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from flowsurv.errors import FlowSurvError
+from flowsurv.errors import FlowSurvError, Option
 from flowsurv.files.tables import Table, plain_name
 
 _MOST_COPIES_ON_AVERAGE = 12
@@ -29,8 +29,10 @@ def are_copies(values: np.ndarray, table: Table) -> bool:
         return False
     if len(known) > 20 and known.mean() > _MOST_COPIES_ON_AVERAGE:
         raise FlowSurvError(
-            f"{table.path.name} cannot be copy number: its genes would have {known.mean():.0f} copies on average. "
-            "If it holds RNA, give it as the gene profile (--genes)."
+            f"{table.path.name} cannot be copy number: its genes would have {known.mean():.0f} copies on average.",
+            kind="gene-kind",
+            option=Option("genes"),
+            remedy="If it holds RNA, give it with {option}.",
         )
     # A few calls may well be mostly 2, but a genome's cannot.
     mostly_two = np.median(known) == 2 and (len(known) > 20 or "copy_number" in map(plain_name, table.header[:12]))

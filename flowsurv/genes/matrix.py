@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from flowsurv.errors import FlowSurvError
+from flowsurv.errors import FlowSurvError, Note
 from flowsurv.files.tables import ID_COLUMNS, MISSING, Table, from_text, is_number, is_summary, numbers, plain_name
 from flowsurv.genes.hgnc import CURRENT, Match
 from flowsurv.genes.names import may_be_gene, stated_kind
@@ -43,7 +43,7 @@ class Matrix:
     """Symbol, the kind if the name states it, and the rank of the match."""
     measure: str = ""
 
-    def by_kind(self, source: str) -> dict[str | None, tuple[pd.DataFrame, list[str]]]:
+    def by_kind(self, source: str) -> dict[str | None, tuple[pd.DataFrame, list[Note]]]:
         """For each stated kind, a table with one column a gene, and notes on the genes that repeat."""
         places: dict[str | None, dict[str, list[int]]] = {}
         for place in sorted(range(len(self.genes)), key=lambda place: self.genes[place][2]):
@@ -53,7 +53,7 @@ class Matrix:
                 same.append(place)
         return {kind: self._merged(genes, source) for kind, genes in places.items()}
 
-    def _merged(self, places: dict[str, list[int]], source: str) -> tuple[pd.DataFrame, list[str]]:
+    def _merged(self, places: dict[str, list[int]], source: str) -> tuple[pd.DataFrame, list[Note]]:
         values, unclear = self.values[:, [same[0] for same in places.values()]], []
         for column, (symbol, same) in enumerate(places.items()):
             if len(same) > 1:
@@ -69,7 +69,7 @@ class Matrix:
         if len(unclear) > len(places) / 2:
             raise FlowSurvError(f"{problem}. It needs one row or column a gene, and one for each sample.")
         table = _one_row_a_sample(pd.DataFrame(values, self.samples, list(places)), source)
-        return table, [f"{problem}; those genes count as unknown."] if unclear else []
+        return table, [Note("repeated-genes", f"{problem}; those genes count as unknown.")] if unclear else []
 
 
 def read_matrix(table: Table, find: Finder, is_sample: Callable[[str], object] | None = None) -> Matrix:

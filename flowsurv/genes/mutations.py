@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from flowsurv.errors import FlowSurvError
+from flowsurv.errors import FlowSurvError, Note, Option, Severity
 from flowsurv.files.tables import ID_COLUMNS, Table, plain_name
 from flowsurv.files.text_files import read_text
 from flowsurv.genes.hgnc import human_genes
@@ -78,13 +78,18 @@ def read_gene_list(path: Path, find: Finder, stated: bool) -> Profiles:
         )
     if len(names) > _MOST_UNANNOUNCED and not stated:
         raise FlowSurvError(
-            f"{path.name} lists {len(names)} genes but no values. If all of them are mutated, give it with --mutations."
+            f"{path.name} lists {len(names)} genes but no values.",
+            kind="gene-kind",
+            option=Option("mutations"),
+            remedy="If all of them are mutated, give it with {option}.",
         )
     symbols = pd.Series([match[0] if (match := _find(name, find)) else None for name in names], dtype=object)
     profiles = _profiles(path, pd.Series(name_after(path), symbols.index), symbols)
-    profiles.notes.append(f"{path.name} was read as a list of {len(names) - len(strange)} mutated genes.")
+    text = f"{path.name} was read as a list of {len(names) - len(strange)} mutated genes."
+    profiles.notes.append(Note("gene-list", text, Severity.INFO))
     if strange:
-        profiles.notes.append(f"In {path.name}, these are not gene symbols and are left out: {some(strange)}.")
+        text = f"In {path.name}, these are not gene symbols and are left out: {some(strange)}."
+        profiles.notes.append(Note("not-genes", text))
     return profiles
 
 
@@ -100,4 +105,6 @@ def _profiles(path: Path, owners: pd.Series, symbols: pd.Series) -> Profiles:
     hits = pd.concat([hits, hits[hits["symbol"].isin(_FAMILIES)].replace({"symbol": _FAMILIES})])
     values = hits.groupby(["owner", "symbol"]).size().clip(upper=1).unstack(fill_value=0)
     values = values.reindex(owners.unique(), fill_value=0).astype(float).rename_axis(index=None, columns=None)
-    return Profiles(path, MUT, values, notes=[_NOTE.format(path.name)], stated=True, only_mutated=True)
+    return Profiles(
+        path, MUT, values, notes=[Note("unlisted-genes", _NOTE.format(path.name))], stated=True, only_mutated=True
+    )

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from flowsurv.errors import Note
+
 _ENDINGS = re.compile(
     r"(\.(gz|bz2|xz|zip|txt|tsv|csv|tab|xlsx?|parquet|gct|maf|sf|out|results|genes|quant|htseq|counts|fpkm(-uq)?|tpm"
     r"|rna_seq|augmented_star_gene_counts|ReadsPerGene))+$",
@@ -24,7 +26,7 @@ class Profiles:
     """[samples, symbols], NaN where unknown."""
     measure: str = ""
     """Counts, TPM or FPKM, where the file says so."""
-    notes: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
     stated: bool = False
     """The names ended in their kind, or the format holds nothing but genes."""
     only_mutated: bool = False

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from flowsurv.errors import FlowSurvError
+from flowsurv.errors import FlowSurvError, Note, Option, Severity
 from flowsurv.files.tables import Table, is_number, plain_name
 from flowsurv.genes import copy_number
 from flowsurv.genes.hgnc import ALIAS, CURRENT, EXACT, Match, human_genes, symbol_of
@@ -72,7 +72,8 @@ def read_profiles(
         found = stated or kind or (RNA if matrix.measure else _kind_of(values.to_numpy(), table))
         if not stated and found == CNV and copy_number.are_copies(values.to_numpy(), table):
             values = _calls(values, path, is_sample)
-            notes.append(f"The numbers of copies in {path.name} were turned into calls around each sample's ploidy.")
+            text = f"The numbers of copies in {path.name} were turned into calls around each sample's ploidy."
+            notes.append(Note("copies-as-calls", text, Severity.INFO))
         if not stated and found == MUT and not (values.isin([0, 1]) | values.isna()).all(axis=None):
             raise FlowSurvError(f"{path.name} has values other than 0 and 1. Give a MAF, a list of genes or 0 and 1.")
         parts.append(Profiles(path, found, values, measure, notes, bool(stated)))
@@ -92,7 +93,10 @@ def _kind_of(values: np.ndarray, table: Table) -> str:
         return MUT
     raise FlowSurvError(
         f"{table.path.name} holds only 0 and 1, which could be mutations or copy number. "
-        "Give it with --mutations or --copy-number, or end its gene names in _mut or _cnv."
+        "End its gene names in _mut or _cnv.",
+        kind="gene-kind",
+        option=Option("mutations"),
+        remedy="If it holds mutations, you can give it with {option} instead.",
     )
 
 

@@ -9,7 +9,7 @@ import zlib
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from flowsurv.errors import FlowSurvError
+from flowsurv.errors import FlowSurvError, Option
 from flowsurv.genes.units import BASES, COUNTS, Unit
 
 MIN_PATIENTS = 8
@@ -119,7 +119,10 @@ class Reference(BaseModel):
         if lengths is None and (unit.measure == COUNTS) != per_read:
             raise FlowSurvError(
                 f"{source} reads as {unit} and the reference as {ours}, and this model has no gene lengths to convert "
-                "them. Give both in one unit, or correct the reading with --unit."
+                "them. Give both in one unit.",
+                kind="rna-unit",
+                option=Option("unit"),
+                remedy="If the reading is wrong, correct it with {option}.",
             )
 
         def convert(values: np.ndarray, unit: Unit) -> np.ndarray:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from flowsurv.errors import FlowSurvError
+from flowsurv.errors import FlowSurvError, Option
 
 BASES = {"log2": 2.0, "ln": np.e, "log10": 10.0}
 COUNTS, Z_SCORES = "counts", "z-scores"
@@ -29,7 +29,9 @@ class Unit:
         log = next((log for log in BASES if text.startswith(log)), "")
         if (measure := text.removeprefix(log).strip("-_ ")) not in _MEASURES and measure != "linear":
             raise FlowSurvError(
-                f"The unit '{name}' is not known. Give z-scores, counts, tpm or fpkm, or a log such as log2-tpm."
+                f"The unit '{name}' is not known. Give z-scores, counts, tpm or fpkm, or a log such as log2-tpm.",
+                kind="rna-unit",
+                option=Option("unit"),
             )
         return cls(_MEASURES.get(measure, ""), log)
 
@@ -67,8 +69,10 @@ def unit_of(
     if stated:
         if stated.measure != Z_SCORES and (not small if stated.log else signed):
             raise FlowSurvError(
-                f"The values in {source} run from {known.min():g} to {known.max():g}, so they are not {stated}. "
-                "Correct --unit."
+                f"The values in {source} run from {known.min():g} to {known.max():g}, so they are not {stated}.",
+                kind="rna-unit",
+                option=Option("unit"),
+                remedy="Correct {option}.",
             )
         return stated
     if not len(known) or ((signed or (small and len(known) < _VALUES_FOR_SIGN)) and not _keep_levels(values, typical)):

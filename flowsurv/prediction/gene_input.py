@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from flowsurv.checkpoint.card import Card
 from flowsurv.checkpoint.store import Checkpoint
-from flowsurv.errors import FlowSurvError
+from flowsurv.errors import FlowSurvError, Note, Severity, as_lines
 from flowsurv.genes.coverage import Coverage, coverages
 from flowsurv.genes.hgnc import GeneNames
 from flowsurv.genes.names import KIND_NAMES, RNA, split_feature
@@ -26,12 +26,15 @@ class GeneInput:
 
     sample: str
     values: np.ndarray
-    warnings: list[str]
+    notes: list[Note] = field(default_factory=list)
     unit: str | None = None
     """What the RNA was read as; None without RNA."""
     reference: str | None = None
     """What the RNA was placed against; None where it was used as it is."""
     coverage: Coverage | None = None
+    refusal: FlowSurvError | None = None
+    """Why this sample cannot be scored, where others in its file can. Its values are then all unknown."""
+    warnings: list[str] = field(default_factory=list)
 
 
 class _Features:
@@ -78,11 +81,11 @@ def read_genes(
 
     names, rows = _join(parts, model.roster)
     values = np.full((len(names), len(layout.genes)), np.nan, np.float32)
-    warnings: list[list[str]] = [[] for _ in names]
+    warnings: list[list[Note]] = [[] for _ in names]
     scales: dict[int, Placed] = {}
     for part in parts:
         if part in placed:
-            table, notes = placed[part].values, placed[part].warnings
+            table, notes = placed[part].values, placed[part].notes
             scales |= dict.fromkeys(rows[part], placed[part])
         else:
             table, notes = part.of_genes(features.symbols[part.kind]), [[]] * len(part.values)
@@ -93,35 +96,53 @@ def read_genes(
     samples = []
     for row, coverage in enumerate(coverages(np.isfinite(values), features.places, layout.groups)):
         if all(share.found < MIN_COVERAGE * share.total for share in coverage.kinds.values()):
-            raise _too_few(f"The sample {names[row]}", coverage.found, model.card)
+            refusal = _too_few(f"The sample {names[row]}", coverage.found, model.card)
+            samples.append(GeneInput(names[row], values[row] * np.nan, coverage=coverage, refusal=refusal))
+            continue
         lines = [*warnings[row], *unused]
         if is_normal(names[row]):
-            lines.insert(0, "This sample's barcode marks normal tissue, but the model knows only tumours.")
+            lines.append(
+                Note(
+                    "normal-tissue",
+                    "This sample's name marks normal tissue, but the model knows only tumours.",
+                    Severity.UNRELIABLE,
+                )
+            )
         if coverage.found < coverage.total:
             lines.append(
-                f"{coverage} of the model's gene features were found; the rest count as unknown. "
-                "Its held-out accuracy is for whole profiles."
+                Note(
+                    "partial-profile",
+                    f"{coverage} of the model's gene features were found; the rest count as unknown. "
+                    "Its held-out accuracy is for whole profiles.",
+                )
             )
         read_as, against = (scales[row].unit, scales[row].reference) if row in scales else (None, None)
-        samples.append(GeneInput(names[row], values[row], lines, read_as, against, coverage))
+        samples.append(GeneInput(names[row], values[row], lines, read_as, against, coverage, warnings=as_lines(lines)))
+    if samples[0].refusal and all(genes.refusal for genes in samples):
+        raise samples[0].refusal
     return samples
 
 
-def _usable(files: dict[Path, list[Profiles]], features: _Features, card: Card) -> tuple[list[Profiles], list[str]]:
+def _usable(files: dict[Path, list[Profiles]], features: _Features, card: Card) -> tuple[list[Profiles], list[Note]]:
     """What the model can use, RNA first, and a note for each file of a kind that it does not take."""
     usable, unused = [], []
     for path, parts in files.items():
         taken = [part for part in parts if part.kind in features.symbols]
         if parts and not taken:
             kinds = " and ".join(KIND_NAMES[kind] for kind in features.symbols)
-            unused.append(f"{path.name} holds {KIND_NAMES[parts[0].kind]}, but this model takes only {kinds}.")
+            unused.append(
+                Note(
+                    "unused-gene-file",
+                    f"{path.name} holds {KIND_NAMES[parts[0].kind]}, but this model takes only {kinds}.",
+                )
+            )
             continue
         found = {part: np.isfinite(part.of_genes(features.symbols[part.kind])).any(0) for part in taken}
         if all(known.mean() < MIN_COVERAGE for known in found.values()):
             raise _too_few(path.name, sum(int(known.sum()) for known in found.values()), card)
         usable += [part for part, known in found.items() if known.any()]
     if not usable:
-        raise FlowSurvError(unused[0] if unused else "Give a gene file.")
+        raise FlowSurvError(unused[0].text if unused else "Give a gene file.")
     return sorted(usable, key=lambda part: list(KIND_NAMES).index(part.kind)), unused
 
 

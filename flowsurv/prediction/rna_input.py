@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 from flowsurv.checkpoint.store import Checkpoint
-from flowsurv.errors import UNTRUSTWORTHY, FlowSurvError
+from flowsurv.errors import FlowSurvError, Note, Option, Severity
 from flowsurv.genes.hgnc import GeneNames
 from flowsurv.genes.profiles import Profiles
 from flowsurv.genes.read import read_reference
@@ -26,7 +26,7 @@ FAR = 1.5
 _FAR_IN_RANKS = 2.25
 _FAR_NOTE = (
     "This RNA profile is far from {} (distance {:.1f}, where 1 is typical). It may be another tissue, platform or "
-    f"unit, so {UNTRUSTWORTHY}."
+    "unit, so do not rely on this result."
 )
 
 
@@ -37,7 +37,7 @@ class Placed:
     values: np.ndarray
     unit: str
     reference: str | None
-    warnings: list[list[str]]
+    notes: list[list[Note]]
     """For each sample."""
 
 
@@ -46,7 +46,7 @@ class _Choice:
     reference: Reference
     label: str
     cancer_type: str | None = None
-    notes: Sequence[str] = ()
+    notes: Sequence[Note] = ()
 
 
 class RnaPlacer:
@@ -66,10 +66,14 @@ class RnaPlacer:
         self.scalers = [fold.gene_scaler for fold in model.folds.values()]
         self.cancer_type = _named(cancer_type, [*self.scale.types, MIXED])
         if cancer_type and not self.cancer_type:
-            choices = (
-                f"Choose from {', '.join(self.scale.types)} or {MIXED}." if self.scale.types else "Leave out --type."
+            raise FlowSurvError(
+                f"This model has no scale for the cancer type '{cancer_type}'.",
+                kind="cancer-type",
+                option=Option("cancer_type"),
+                remedy=f"Set {{option}} to {', '.join(self.scale.types)} or {MIXED}."
+                if self.scale.types
+                else "Leave out {option}.",
             )
-            raise FlowSurvError(f"This model has no scale for the cancer type '{cancer_type}'. {choices}")
         self.named = _named(reference, [*self.scale.references, BATCH])
         if reference and not self.named and not Path(reference).exists():
             names = ", ".join([*self.scale.references, BATCH])
@@ -100,7 +104,10 @@ class RnaPlacer:
     def _z_scores(self, file: Profiles, table: np.ndarray) -> Placed:
         if not self.scale.is_raw:
             return self._as_they_are(file, table, Z_SCORES)
-        note = "This model learned from raw values, so each z-score was taken as a rank among its patients."
+        note = Note(
+            "z-scores-as-ranks",
+            "This model learned from raw values, so each z-score was taken as a rank among its patients.",
+        )
         return Placed(at_scores(self._knots(), KNOT_SCORES.numpy(), table), Z_SCORES, None, [[note]] * len(table))
 
     def _as_they_are(self, file: Profiles, table: np.ndarray, unit: str) -> Placed:
@@ -109,12 +116,16 @@ class RnaPlacer:
         values[:, scaler.is_rna] = torch.tensor(table).to(values)
         scores = scaler.ranked(values)[:, scaler.is_rna].cpu().numpy()
         if (wrong := np.abs(row_medians(scores)) > 2.3).any():
-            remedy = "one unit, and name it with --unit" if unit == Z_SCORES else "the unit of the training table"
+            remedy = "one unit" if unit == Z_SCORES else "the unit of the training table"
             raise FlowSurvError(
                 f"The RNA values of {file.values.index[wrong.argmax()]} in {file.path.name} are not on the scale that "
                 f"this model was trained on. Give every sample in {remedy}."
             )
-        notes = [f"The values were read as {unit}, so the reference was not used."] if self.wanted else []
+        notes = (
+            [Note("reference-unused", f"The values were read as {unit}, so the reference was not used.")]
+            if self.wanted
+            else []
+        )
         far = [_far("the model's tumours", distance, _FAR_IN_RANKS) for distance in spread_of(scores)]
         return Placed(table, unit, None, [[*lines, *notes] for lines in far])
 
@@ -151,13 +162,16 @@ class RnaPlacer:
             return _Choice(references[name], name, name)
         file, _, unit = raw[0]
         remedy = (
-            f"Say which with --reference {' or '.join(references)}" + f", or {BATCH} for a mix of them" * large
+            f"Say which with {{option}} {' or '.join(references)}" + f", or {BATCH} for a mix of them" * large
             if references
-            else f"Give z-scores, a batch of {MIN_BATCH} or more tumours, or --reference with a table of at least "
+            else f"Give z-scores, a batch of {MIN_BATCH} or more tumours, or {{option}} with a table of at least "
             f"{MIN_PATIENTS} tumours of this cancer that were measured alike"
         )
         raise FlowSurvError(
-            f"{file.path.name} holds raw values ({unit}), which need a reference for their cancer type. {remedy}."
+            f"{file.path.name} holds raw values ({unit}), which need a reference for their cancer type.",
+            kind="rna-reference",
+            option=Option("reference"),
+            remedy=f"{remedy}.",
         )
 
     def _unlike_the_models(self, tables: list[tuple[np.ndarray, Unit]]) -> bool:
@@ -182,7 +196,9 @@ class RnaPlacer:
             raise FlowSurvError(
                 f"A batch needs at least {MIN_PATIENTS} tumours to be its own reference, and this has {len(table)}."
             )
-        note = "The batch is its own reference, so each risk is relative to the other samples in it."
+        note = Note(
+            "own-reference", "The batch is its own reference, so each risk is relative to the other samples in it."
+        )
         return self._users(table, raw[0][2], BATCH, self.cancer_type, [note])
 
     def _from_file(self, path: Path) -> _Choice:
@@ -193,19 +209,29 @@ class RnaPlacer:
             found = types.reindex(values.index.map(self.model.roster.find)).dropna()
             if len(found) < len(values) / 2:
                 raise FlowSurvError(
-                    f"This model has a scale for each cancer type. Say which the tumours in {path.name} are, with "
-                    f"--type {', '.join(self.scale.types)} or {MIXED}."
+                    "This model has a scale for each cancer type.",
+                    kind="cancer-type",
+                    option=Option("cancer_type"),
+                    remedy=f"Say with {{option}} what {path.name} holds: {', '.join(self.scale.types)} or {MIXED}.",
                 )
             cancer_type = found.iloc[0] if found.nunique() == 1 else None
         return self._users(values.to_numpy(), unit, path.name, cancer_type, [])
 
-    def _users(self, table: np.ndarray, unit: Unit, label: str, cancer_type: str | None, notes: list[str]) -> _Choice:
+    def _users(self, table: np.ndarray, unit: Unit, label: str, cancer_type: str | None, notes: list[Note]) -> _Choice:
         if len(table) < MIN_BATCH:
-            notes.append(f"The reference has only {len(table)} tumours, so every percentile may be shifted.")
+            notes.append(
+                Note(
+                    "small-reference",
+                    f"The reference has only {len(table)} tumours, so every percentile may be shifted.",
+                )
+            )
         if self.scale.references and self._unlike_the_models([(table, unit)]):
             notes.append(
-                "These samples are far from the model's tumours. Their own reference allows for another platform, "
-                "but not for another cancer."
+                Note(
+                    "far-batch",
+                    "These samples are far from the model's tumours. Their own reference allows for another platform, "
+                    "but not for another cancer.",
+                )
             )
         label += f", as {cancer_type}" if cancer_type in self.scale.types else ""
         return _Choice(Reference.of(unit.linear(table), unit), label, cancer_type, notes)
@@ -216,5 +242,5 @@ def _named(given: str | Path | None, names: Iterable[str]) -> str | None:
     return next((name for name in names if given and name.casefold() == wanted), None)
 
 
-def _far(what: str, distance: float, limit: float) -> list[str]:
-    return [_FAR_NOTE.format(what, distance)] if distance > limit else []
+def _far(what: str, distance: float, limit: float) -> list[Note]:
+    return [Note("far-profile", _FAR_NOTE.format(what, distance), Severity.UNRELIABLE)] if distance > limit else []

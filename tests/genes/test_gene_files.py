@@ -93,7 +93,7 @@ def test_a_spreadsheets_dates_are_matched_where_they_mean_one_gene():
 
 def test_a_gene_with_two_different_rows_is_unknown_and_named(tmp_path):
     part = read(tmp_path / "genes.csv", ROWS + "TP53,3,4\n")
-    assert part.values["TP53"].isna().all() and "TP53" in part.notes[0]
+    assert part.values["TP53"].isna().all() and "TP53" in part.notes[0].text
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_a_gene_with_two_different_rows_is_unknown_and_named(tmp_path):
         (ROWS.partition("\n")[2], "no header"),
         (COLUMNS + "s1,0,0,0\n", "more than once"),
         ("gene;s1\nTP53;1,234\nEGFR;2,345\n", "decimals or thousands"),
-        ("gene,s1\nTP53,1\nEGFR,0\n", "--mutations"),
+        ("gene,s1\nTP53,1\nEGFR,0\n", "mutations or copy number"),
         ("", "neither a table"),
         (COLUMNS.partition("\n")[0], "neither a table"),
         ("Hugo_Symbol,Tumor_Sample_Barcode\n,a\n0,b\n", "gene column"),

@@ -114,7 +114,7 @@ def test_a_sample_that_is_no_tumour_is_flagged_on_every_output(lung, data, comma
 
 def test_a_glioma_needs_its_type_and_another_platform_is_its_own_reference(glioma, data):
     for name in ("gene-files/gbm_TCGA-06-5856.htseq.counts.gz", "rna-references/gbm_tpm.csv.gz"):
-        with pytest.raises(FlowSurvError, match="--reference GBM or LGG"):
+        with pytest.raises(FlowSurvError, match="GBM or LGG"):
             glioma[0].read(genes=data / name)
     cases = glioma[0].read(genes=data / "external" / "freije_glioma.csv.gz")
     assert len(cases) == 85 and cases[0].genes.reference == "batch (85 tumours)"
@@ -127,7 +127,7 @@ def test_a_glioma_needs_its_type_and_another_platform_is_its_own_reference(gliom
 def test_without_a_reference_raw_values_are_refused_until_the_user_gives_one(lung, data, tmp_path):
     card = lung[0].card.model_copy(update={"rna": type(lung[0].card.rna)()})
     model, files = flowsurv.Model(replace(lung[0].checkpoint, card=card)), sorted(data.glob("gene-files/luad_*"))
-    with pytest.raises(FlowSurvError, match="--reference with a table"):
+    with pytest.raises(FlowSurvError, match="with a table"):
         model.read(genes=files[0])
     raw = predict(model, files, reference=data / "rna-references" / "luad_tpm.csv.gz")
     assert np.median(np.abs(np.diff(against_table(model, lung[1], raw, tmp_path), axis=0))) <= 10
