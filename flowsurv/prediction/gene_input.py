@@ -34,6 +34,9 @@ class GeneInput:
     coverage: Coverage | None = None
     refusal: FlowSurvError | None = None
     """Why this sample cannot be scored, where others in its file can. Its values are then all unknown."""
+    names: list[str] = field(default_factory=list)
+    """What each of the files that were joined calls this sample. A case checks that they name one patient."""
+    files: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
@@ -83,6 +86,7 @@ def read_genes(
     values = np.full((len(names), len(layout.genes)), np.nan, np.float32)
     warnings: list[list[Note]] = [[] for _ in names]
     scales: dict[int, Placed] = {}
+    sources: list[dict[str, str]] = [{} for _ in names]
     for part in parts:
         if part in placed:
             table, notes = placed[part].values, placed[part].notes
@@ -90,7 +94,8 @@ def read_genes(
         else:
             table, notes = part.of_genes(features.symbols[part.kind]), [[]] * len(part.values)
         values[np.ix_(rows[part], features.places[part.kind])] = table
-        for row, lines in zip(rows[part], notes, strict=True):
+        for row, name, lines in zip(rows[part], part.values.index, notes, strict=True):
+            sources[row][part.path.name] = name
             warnings[row] += [*lines, *part.notes]
 
     samples = []
@@ -117,7 +122,19 @@ def read_genes(
                 )
             )
         read_as, against = (scales[row].unit, scales[row].reference) if row in scales else (None, None)
-        samples.append(GeneInput(names[row], values[row], lines, read_as, against, coverage, warnings=as_lines(lines)))
+        samples.append(
+            GeneInput(
+                names[row],
+                values[row],
+                lines,
+                read_as,
+                against,
+                coverage,
+                names=list(dict.fromkeys(sources[row].values())),
+                files=list(sources[row]),
+                warnings=as_lines(lines),
+            )
+        )
     if samples[0].refusal and all(genes.refusal for genes in samples):
         raise samples[0].refusal
     return samples
@@ -158,13 +175,8 @@ def _join(parts: list[Profiles], roster: Roster) -> tuple[list[str], dict[Profil
     """The samples' names, and for each part the sample that each of its rows belongs to."""
     given = [name for part in parts for name in part.values.index]
     if len(given) == len(parts) == len({part.kind for part in parts}):
-        patients = {patient: name for name in reversed(given) if (patient := roster.find(name) or barcode(name))}
-        if len(patients) > 1:
-            raise FlowSurvError(
-                f"These gene files are named after different patients ({', '.join(sorted(patients))}). "
-                "Give one patient's."
-            )
-        return [next(iter(patients.values()), given[0])], {part: [0] for part in parts}
+        named = next((name for name in given if roster.find(name) or barcode(name)), given[0])
+        return [named], {part: [0] for part in parts}
 
     names: list[str] = []
     rows: dict[Profiles, list[int]] = {}

@@ -202,12 +202,9 @@ def test_a_table_from_rs_write_table(small_model, small_cohort, tmp_path, transp
 def test_files_that_do_not_fit_are_refused(ucec, tmp_path):
     (tmp_path / "data_log2_cna.txt").write_text("gene\ts1\nMYC\t0.41\nPVT1\t-0.2\n")
     (tmp_path / "rna.csv").write_text("gene,s1\nMYC,41.5\nPVT1,2.5\n")
-    (tmp_path / "TCGA-AA-0001.txt").write_text("PTEN\nTP53\n")
-    (tmp_path / "cna.csv").write_text("gene,TCGA-AA-0002-01\nMYC,2\nPVT1,-1\n")
     for names, cause in (
         (["data_log2_cna.txt"], "continuous"),
         (["rna.csv"], "takes only"),
-        (["TCGA-AA-0001.txt", "cna.csv"], "different patients"),
     ):
         with pytest.raises(FlowSurvError, match=cause):
             read_genes(ucec, [tmp_path / name for name in names])
