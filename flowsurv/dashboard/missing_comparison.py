@@ -1,6 +1,7 @@
 """The tabs of the Missing modalities page that show the tables of `flowsurv compare`."""
 
 from collections.abc import Callable
+from functools import partial
 
 import pandas as pd
 import streamlit as st
@@ -8,6 +9,7 @@ import streamlit as st
 from flowsurv.api import Model
 from flowsurv.comparison.cost import TILES
 from flowsurv.comparison.experiments import OURS
+from flowsurv.comparison.run import compare
 from flowsurv.comparison.tables import Comparison, load_comparison
 from flowsurv.dashboard import library, process_jobs
 from flowsurv.dashboard.session import cohort_of, cohorts, kept, model_folder, workspace
@@ -37,8 +39,9 @@ def show(model: Model, draw: Callable[[Comparison, bool], None]) -> None:
     if cohort is None:
         st.caption("Download or upload this model's cohort on the Train page, and then come back.")
     elif st.button("Run the comparison", type="primary"):
-        options = {"seed": model.card.seed, "encoder": model.card.recipe and model.card.recipe.encoder}
-        jobs["compare"] = process_jobs.start("Comparing", process_jobs.COMPARE, cohorts()[cohort], folder, options)
+        encoder = model.card.recipe.encoder if model.card.recipe else None
+        call = partial(compare, cohorts()[cohort], seed=model.card.seed, encoder=encoder)
+        jobs["compare"] = process_jobs.start("Comparing", call, folder)
         st.rerun()
 
 

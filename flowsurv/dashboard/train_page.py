@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,12 +10,13 @@ import streamlit as st
 
 from flowsurv.cohorts.cohort import Cohort, load_cohort
 from flowsurv.cohorts.columns import MONTHS, parse_roles
-from flowsurv.cohorts.folds import FOLDS
+from flowsurv.cohorts.public.build import get_cohort
 from flowsurv.cohorts.public.tcga_sources import STUDIES, TERMS
 from flowsurv.dashboard import library, process_jobs
 from flowsurv.dashboard.session import card_of, cohort_stamp, cohorts, kept, models, use_model, workspace
 from flowsurv.dashboard.widgets import RNA_UNITS, cohort_upload, plain, refusals, show_job, show_part
 from flowsurv.dashboard.workspace import UPLOADED
+from flowsurv.training.train import train
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,6 @@ class _CheckUp:
     figures: list[tuple[str, int, str]]
     summary: str
     notes: list[str]
-    folds: int
 
     @classmethod
     def of(cls, cohort: Cohort) -> Self:
@@ -35,8 +36,7 @@ class _CheckUp:
             ("With a slide", len(cohort.bags), cohort.recipe.encoder if cohort.recipe else ""),
             ("With genes", len(cohort.genes), f"{cohort.genes.shape[1]:,} features"),
         ]
-        folds = patients["fold"].nunique() if "fold" in patients else FOLDS
-        return cls(figures, cohort.summary(), [*cohort.description.notes, *cohort.notes], folds)
+        return cls(figures, cohort.summary(), [*cohort.description.notes, *cohort.notes])
 
 
 def show() -> None:
@@ -100,7 +100,7 @@ def _download() -> None:
         if st.button("Generate" if made else "Download", icon=":material/download:"):
             workspace().choices.pop("cohort.trained", None)
             jobs["download"] = process_jobs.start(
-                "Starting", process_jobs.GET, name, library.cohorts_folder() / name, {}
+                "Starting", partial(get_cohort, name), library.cohorts_folder() / name
             )
             st.rerun()
 
@@ -143,7 +143,6 @@ def _train(source: str | None, cohort: _CheckUp | None, reading: dict[str, Any])
     if start and source and cohort:
         with refusals():
             out = library.new_model(name.strip(), space.name, private=source == UPLOADED)
-            folder, folds = cohorts()[source], cohort.folds
-            options = _arguments(reading) | {"seed": seed}
-            space.jobs["train"] = process_jobs.start("Training", process_jobs.TRAIN, folder, out, options, folds)
+            call = partial(train, cohorts()[source], seed=seed, **_arguments(reading))
+            space.jobs["train"] = process_jobs.start("Training", call, out)
             st.rerun()

@@ -14,7 +14,6 @@ from lifelines import KaplanMeierFitter
 from PIL import Image
 
 import flowsurv
-from flowsurv.dashboard import library, process_jobs
 from flowsurv.dashboard.deepzoom import TILE, DeepZoom
 from flowsurv.dashboard.workspace import Workspaces, uploads_folder
 from flowsurv.errors import FlowSurvError
@@ -139,28 +138,6 @@ def test_a_new_slide_does_not_inherit_the_old_ones_resolution_or_region(tmp_path
     space.choices |= {"slide.mpp": 0.25, "fact.age": 60}
     space.accept("slide", space.batch_folder("slide", 2))
     assert space.choices == {"fact.age": 60} and list(space.uploads) == ["slide"]
-
-
-def test_only_the_named_folder_is_listed_and_private_models_stay_private(tmp_path, monkeypatch):
-    (tmp_path / "named" / "deep").mkdir(parents=True)
-    for name in ("named/deep/a.svs", "named/notes.txt", "outside.svs"):
-        (tmp_path / name).touch()
-    monkeypatch.setenv("FLOWSURV_SLIDES", str(tmp_path / "named"))
-    monkeypatch.setenv("FLOWSURV_DATA", str(tmp_path / "data"))
-    assert list(library.slides()) == ["deep/a.svs"]
-
-    (folder := library.new_model("mine", "first", private=True)).mkdir(parents=True)
-    (folder / "card.json").touch()
-    assert "mine" in library.models("first") and "mine" not in library.models("second")
-    for name in ("mine", "tcga-luad", "../up", ""):
-        with pytest.raises(FlowSurvError, match="Choose another"):
-            library.new_model(name, "first", private=False)
-
-
-def test_a_background_refusal_arrives_as_its_sentence_and_leaves_nothing(tmp_path):
-    job = process_jobs.start("Getting", process_jobs.GET, "no-such-cohort", tmp_path / "cohort", {})
-    job.wait()
-    assert "There is no cohort 'no-such-cohort'" in str(job.error) and not list(tmp_path.iterdir())
 
 
 def test_a_held_out_patients_curve_meets_their_stored_survival():

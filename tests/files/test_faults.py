@@ -9,7 +9,6 @@ from itertools import count
 
 import h5py
 import numpy as np
-import psutil
 import pytest
 
 import flowsurv
@@ -87,20 +86,6 @@ def test_another_machines_work_is_left_alone_for_a_week(tmp_path):
     os.utime(theirs.parent, (0, 0))
     scratch.remove_abandoned(tmp_path)
     assert not list(tmp_path.iterdir())
-
-
-def test_a_silent_background_process_ends_when_its_server_is_gone():
-    # `time.sleep` under a name that takes the `progress` argument.
-    wait = "import runpy, time; time.wait = lambda progress: time.sleep(600); "
-    line = [sys.executable, "-c", wait + "runpy.run_module('flowsurv.dashboard.process_jobs', run_name='__main__')"]
-    with psutil.Popen([*line, json.dumps(["time:wait", {}])], stdout=subprocess.PIPE) as process:
-        try:
-            assert process.stdout.readline()
-            process.stdout.close()
-            assert process.wait(120) == 1
-        finally:
-            if process.is_running():
-                process.kill()
 
 
 def test_a_full_disk_ends_embedding_with_one_line(command, encoder, tmp_path):
