@@ -24,6 +24,16 @@ class Score(BaseModel):
     c_index: Estimate | None
 
 
+class Recalibration(BaseModel):
+    """The local cohort on which the baseline hazard, the slope and the cut-offs were fitted again."""
+
+    cohort: CohortDescription
+    patients: int
+    deaths: int
+    slopes: dict[str, float]
+    """For each input set that was refitted, the factor by which its risks were multiplied."""
+
+
 class Card(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -43,6 +53,9 @@ class Card(BaseModel):
     training: dict[str, Any]
     layout: Layout
     rna: RnaScale = RnaScale()
+    cohort_fingerprint: str | None = None
+    """A digest of the training patients' ids, outcomes and data."""
+    recalibration: Recalibration | None = None
 
     @model_validator(mode="after")
     def _references_fit_genes(self) -> "Card":

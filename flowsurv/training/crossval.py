@@ -1,6 +1,6 @@
 """Cross-validation: each fold's model is fitted without that fold, and then scores it once."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,10 +9,11 @@ import torch
 
 from flowsurv.cohorts.clinical import FACTS
 from flowsurv.cohorts.folds import FOLDS, deal_folds
-from flowsurv.errors import FlowSurvError
+from flowsurv.errors import FlowSurvError, Note
+from flowsurv.genes.profiles import some
 from flowsurv.input_sets import MODALITIES, input_sets, members_of
-from flowsurv.model.batches import Summarised
-from flowsurv.model.fold import FoldModel
+from flowsurv.model.ensemble import Ensemble
+from flowsurv.model.fold import FoldModel, wanted
 from flowsurv.training.dataset import Dataset
 
 MIN_DEATHS = 5
@@ -24,7 +25,7 @@ _PATIENTS_AT_ONCE = 100
 
 def splits(data: Dataset, seed: int) -> Iterator[tuple[int, Dataset, Dataset]]:
     """(fold, training patients, scored patients), by the cohort's own folds if it has them. All are checked first."""
-    folds = data.patients["fold"].to_numpy() if "fold" in data.patients else deal_folds(data.event.numpy(), FOLDS, seed)
+    folds = _folds(data, seed)
     numbers = np.unique(folds).tolist()
     if not 2 <= len(numbers) <= MAX_FOLDS:
         raise FlowSurvError(f"Cross-validation needs 2 to {MAX_FOLDS} folds, and these patients make {len(numbers)}.")
@@ -42,6 +43,29 @@ def splits(data: Dataset, seed: int) -> Iterator[tuple[int, Dataset, Dataset]]:
                 )
     data = replace(data, patients=data.patients.assign(fold=folds))
     return ((fold, data[folds != fold], data[folds == fold]) for fold in numbers)
+
+
+def _folds(data: Dataset, seed: int) -> np.ndarray:
+    """Ids that hold the same data share a fold, or each would be scored by a model that had learned the other."""
+    given = "fold" in data.patients
+    folds = data.patients["fold"].to_numpy(copy=True) if given else deal_folds(data.event.numpy(), FOLDS, seed)
+    for rows in data.fingerprints.duplicates:
+        if given and len(set(folds[rows])) > 1:
+            raise FlowSurvError(
+                f"{some(list(data.patients.index[rows]))} have the same slide or the same genes, but are in different "
+                "folds. Keep one of them, or put them in one fold.",
+                kind="duplicate-patients",
+            )
+        folds[rows] = folds[rows[0]]
+    return folds
+
+
+def duplicate_notes(data: Dataset) -> list[Note]:
+    groups = (some(list(data.patients.index[rows])) for rows in data.fingerprints.duplicates)
+    return [
+        Note("duplicate-patients", f"{ids} have the same slide or the same genes, so they share a fold.")
+        for ids in groups
+    ]
 
 
 def as_available(scored: pd.DataFrame, modalities: list[str]) -> pd.DataFrame:
@@ -68,24 +92,24 @@ def outcome_rows(data: Dataset, fold: int, observed: str) -> pd.DataFrame:
     return data.patients[["time", "event"]].astype({"event": int}).reset_index().assign(fold=fold, observed=observed)
 
 
-@torch.no_grad()
-def score(model: FoldModel, data: Dataset, fold: int, months: Mapping[str, float] = YEARS) -> pd.DataFrame:
-    """One fold's held-out rows. `months` names the survival columns, which are empty past the fold's follow-up."""
-    times = torch.tensor(list(months.values()), dtype=torch.float32, device=model.device)
+def score(
+    model: FoldModel | Sequence[FoldModel], data: Dataset, fold: int, months: Mapping[str, float] = YEARS
+) -> pd.DataFrame:
+    """Held-out rows from one fold's model, or from the mean of several.
+
+    `months` names the survival columns, which are empty past a model's follow-up.
+    """
+    models = model if isinstance(model, Sequence) else [model]
+    times = torch.tensor(list(months.values()), dtype=torch.float32)
     position, tables = np.arange(len(data.patients)), []
     for start in position[::_PATIENTS_AT_ONCE]:
         part = data[(position >= start) & (position < start + _PATIENTS_AT_ONCE)]
-        encoded = Summarised(model, part.inputs).encode(model)
+        ensemble = Ensemble.encode(models, part.inputs)
         for name in input_sets(data.layout.modalities):
-            risk = model.risk(encoded, name)
-            survival = (
-                model.readout.survival(risk, name, times).mean(0).where(times <= model.readout.edges[-1], torch.nan)
-            )
-            rows = outcome_rows(part, fold, name).assign(
-                risk=_rounded(risk.mean(0), 5), percentile=_rounded(model.readout.percentile(risk.mean(0), name), 2)
-            )
+            risk, percentile, survival = ensemble.outlook(name, times)
+            rows = outcome_rows(part, fold, name).assign(risk=_rounded(risk, 5), percentile=_rounded(percentile, 2))
             rows = rows.join(pd.DataFrame(_rounded(survival, 3), columns=list(months)))
-            tables.append(rows[encoded.having(name).cpu().numpy()])
+            tables.append(rows[part.inputs.has[:, wanted(name)].all(1).numpy()])
     return as_available(pd.concat(tables), data.layout.modalities).join(data.patients.filter(FACTS), on="case_id")
 
 

@@ -1,13 +1,16 @@
 """A cohort as tensors, one row a patient."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
+from flowsurv.checkpoint.recognition import patient_extremes
 from flowsurv.cohorts.cohort import Cohort
+from flowsurv.cohorts.fingerprints import Fingerprints
 from flowsurv.model.batches import Inputs, Tiles
 from flowsurv.model.layout import Layout
 
@@ -39,6 +42,10 @@ class Dataset:
     def __getitem__(self, chosen: np.ndarray) -> "Dataset":
         """The patients where `chosen` is true."""
         return replace(self, patients=self.patients[chosen], inputs=self.inputs[torch.tensor(np.flatnonzero(chosen))])
+
+    @cached_property
+    def fingerprints(self) -> Fingerprints:
+        return Fingerprints.of(self.inputs.genes.numpy(), patient_extremes(self.inputs, self.layout.tile_features))
 
     @property
     def time(self) -> Tensor:

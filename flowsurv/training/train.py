@@ -13,12 +13,13 @@ from flowsurv.checkpoint.store import FILES, Checkpoint, check_target
 from flowsurv.cluster import run_all
 from flowsurv.cohorts.cohort import Cohort, load_cohort
 from flowsurv.cohorts.public.gene_lengths import with_gene_lengths
+from flowsurv.errors import as_lines
 from flowsurv.files.atomic import new_folder
 from flowsurv.metrics.concordance import c_index
 from flowsurv.model.fold import FoldModel
 from flowsurv.runtime.device import best_device, one_thread
 from flowsurv.runtime.progress import Progress, silent
-from flowsurv.training.crossval import cohort_types, score, splits
+from flowsurv.training.crossval import cohort_types, duplicate_notes, score, splits
 from flowsurv.training.dataset import Dataset
 from flowsurv.training.fit import fit_fold
 from flowsurv.training.settings import Settings
@@ -48,8 +49,8 @@ def train(
     for line in [*loaded.notes, loaded.summary()]:
         note(line)
     with new_folder(Path(out), FILES if overwrite else ()) as folder:  # If another run takes `out`, both are kept.
-        checkpoint = train_cohort(loaded, seed, settings, progress, workers, scheduler)
-        checkpoint.save(folder)
+        checkpoint = train_cohort(loaded, seed, settings, progress, workers, scheduler, note)
+        checkpoint.write(folder)
     return checkpoint.card
 
 
@@ -60,12 +61,15 @@ def train_cohort(
     progress: Progress = silent,
     workers: int | None = None,
     scheduler: str | None = None,
+    note: Callable[[str], None] = lambda line: None,
 ) -> Checkpoint:
     """One model a fold, with its held-out results. The same cohort, seed and machine give the same checkpoint."""
     settings = settings or Settings()
-    data = Dataset.of(cohort)
+    data = Dataset.of(replace(cohort, patients=cohort.patients.sort_index()))
     models, tables = {}, []
     folds, elsewhere = list(splits(data, seed)), bool(workers or scheduler)
+    for line in as_lines(duplicate_notes(data)):
+        note(line)
     work = partial(_fit_and_score, settings=settings, seed=seed, progress=silent if elsewhere else progress)
     for (fold, _, _), result in run_all(work, folds, workers, scheduler):
         if isinstance(result, Exception):
@@ -94,8 +98,9 @@ def train_cohort(
         training=settings.model_dump(exclude={"sizes"}),
         layout=data.layout,
         rna=cohort.rna,
+        cohort_fingerprint=data.fingerprints.of_cohort(data.patients),
     )
-    return Checkpoint(card, models, heldout)
+    return Checkpoint(card, models, heldout, data.fingerprints)
 
 
 @one_thread()
