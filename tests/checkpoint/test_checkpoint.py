@@ -28,7 +28,7 @@ def test_a_checkpoint_is_three_files_and_survives_a_round_trip(folder, tmp_path)
 
 def test_nothing_is_overwritten_unasked_and_other_files_never(folder):
     checkpoint = load_checkpoint(folder)
-    with pytest.raises(FlowSurvError, match="--overwrite"):
+    with pytest.raises(FlowSurvError, match="overwrite="):
         checkpoint.save(folder)
     checkpoint.save(folder, overwrite=True)
     (folder / "notes.txt").write_text("mine")
