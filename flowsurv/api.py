@@ -6,7 +6,7 @@ from pathlib import Path
 from flowsurv.checkpoint.store import Checkpoint, load_checkpoint
 from flowsurv.errors import FlowSurvError
 from flowsurv.genes.read import Paths
-from flowsurv.prediction.case import Case, make_case, pick_sample
+from flowsurv.prediction.case import Case, make_cases
 from flowsurv.prediction.explain import Explanation, explain
 from flowsurv.prediction.gene_input import read_genes
 from flowsurv.prediction.predict import Prediction, predict
@@ -38,6 +38,8 @@ class Model:
         mpp: float | None = None,
         region: PathLike | None = None,
         encoder: str | None = None,
+        same_patient: bool = False,
+        other_cancer: bool = False,
         progress: Progress = silent,
     ) -> list[Case]:
         """Read and encode the inputs: one case a gene sample, or a single case when there is a slide or a fact.
@@ -62,17 +64,9 @@ class Model:
         slides = None
         if paths:
             slides = read_slides(self.checkpoint, paths, mpp, Path(region) if region else None, encoder, progress)
-        if len(samples) > 1 and (slides or clinical or case_id):
-            chosen = pick_sample(samples, [case_id] if case_id else slides.names if slides else [])
-            if chosen is None:
-                raise FlowSurvError(
-                    f"The gene file has {len(samples)} samples ({samples[0].sample}, {samples[1].sample}, …). "
-                    "Name this patient's with --case."
-                )
-            samples = [chosen]
-        if not samples:
-            return [make_case(self.checkpoint, slides, None, clinical, case_id)]
-        return [make_case(self.checkpoint, slides, sample, clinical, case_id) for sample in samples]
+        return make_cases(
+            self.checkpoint, slides, samples, clinical, case_id, same_patient=same_patient, other_cancer=other_cancer
+        )
 
     def predict(self, cases: Sequence[Case], inputs: str | None = None) -> list[Prediction]:
         """One prediction a case, from all that it has, or from `inputs` (such as `slide`) alone."""

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flowsurv.cli.console import progress_bars
+from flowsurv.cli.console import as_flag, progress_bars
 from flowsurv.cli.options import AsJson, CheckpointName, CopyNumber, Encoder, Genes, Mutations, Reference, RnaUnit
+from flowsurv.errors import as_lines
 from flowsurv.files.atomic import check_free
 
 if TYPE_CHECKING:
@@ -64,8 +65,8 @@ def predict(
         )
     predictions = model.predict(cases)
     if out:
-        write_results(out, predictions, cases[0].slide, model.explain(cases[0]) if slide else None)
-    print(as_json(predictions) if json else _report(model.card, predictions))
+        write_results(out, predictions, cases[0].slide, model.explain(cases[0]) if slide else None, as_flag)
+    print(as_json(predictions, as_flag) if json else _report(model.card, predictions))
 
 
 def _report(card: "Card", predictions: "list[Prediction]") -> str:
@@ -78,7 +79,7 @@ def _report(card: "Card", predictions: "list[Prediction]") -> str:
             f"  Risk {p.risk:+.3f}, percentile {p.percentile:.0f} of the training cohort",
             f"  Survival: {years or 'follow-up is under a year'}; median {median} months",
             *_gene_lines(p, by_group=len(predictions) == 1),
-            *(f"  Note: {warning}" for warning in p.warnings),
+            *(f"  Note: {warning}" for warning in as_lines(p.notes, as_flag)),
         ]
     score = card.c_index_text(predictions[0].inputs)
     return "\n".join([*lines, f"{card.cohort.title}: held-out C-index on these inputs {score}. {card.intended_use}"])

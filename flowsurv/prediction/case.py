@@ -1,18 +1,20 @@
 """A case: one patient's inputs, and whether the model already knows that patient."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 
 from flowsurv.checkpoint.store import Checkpoint
-from flowsurv.cohorts.clinical import parse_fact
-from flowsurv.errors import UNTRUSTWORTHY, FlowSurvError
+from flowsurv.cohorts.clinical import FACTS, parse_fact
+from flowsurv.errors import UNTRUSTWORTHY, FlowSurvError, Note, Option, Severity
 from flowsurv.identifiers import Roster, barcode, sample_type
 from flowsurv.input_sets import MODALITIES, members_of, set_name
 from flowsurv.model.layout import Layout
 from flowsurv.prediction.gene_input import GeneInput
+from flowsurv.prediction.identity import check_one_patient
+from flowsurv.prediction.population import check_cancer
 from flowsurv.prediction.slide_input import SlideInput
 
 _YEARS_BEYOND = 5
@@ -26,23 +28,82 @@ class Case:
     clinical: dict[str, float] = field(default_factory=dict)
     fold: int | None = None
     """For one of the model's own patients, the fold whose model never saw them."""
-    notes: list[str] = field(default_factory=list)
-    clinical_warnings: list[str] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    """What holds whichever inputs are used."""
+    clinical_notes: list[Note] = field(default_factory=list)
     read_for: str | None = None
     """The `identity` of the model for which it was checked and scaled."""
+    refused: list[Note] = field(default_factory=list)
+    """The refusals of inputs that were given for this patient and could not be used."""
+    left_out: dict[str, object] = field(default_factory=dict)
+    """What the user chose to leave out of the inputs."""
 
     @property
     def inputs(self) -> str:
         given = (self.slide, self.genes, self.clinical)
         return set_name([name for name, part in zip(MODALITIES, given, strict=True) if part])
 
-    def warnings(self, inputs: str) -> list[str]:
-        parts = {"slide": self.slide, "genes": self.genes}
-        return [
-            *self.notes,
-            *(line for name in members_of(inputs) if (part := parts.get(name)) for line in part.warnings),
-            *(self.clinical_warnings if "clinical" in inputs else []),
-        ]
+    def notes_on(self, inputs: str) -> list[Note]:
+        """The case's own notes, and those of these inputs."""
+        parts = {
+            "slide": slide_notes(self.slide) if self.slide else [],
+            "genes": self.genes.notes if self.genes else [],
+            "clinical": self.clinical_notes,
+        }
+        refused = (
+            replace(note, kind="refused-input", text=f"An input is not used. {note.text}", severity=Severity.WARNING)
+            for note in self.refused
+        )
+        return [*refused, *self.notes, *(note for name in members_of(inputs) for note in parts[name])]
+
+
+class Cases(list[Case]):
+    """A list of cases. `refused` gives, by name, the reason for each sample of the file that could not become one."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.refused: dict[str, Note] = {}
+
+
+def slide_notes(slide: SlideInput) -> list[Note]:
+    return getattr(slide, "notes", None) or [
+        Note(line, line, Severity.UNRELIABLE if UNTRUSTWORTHY in line else Severity.WARNING)
+        for line in getattr(slide, "warnings", [])
+    ]
+
+
+def make_cases(
+    model: Checkpoint,
+    slide: SlideInput | None = None,
+    samples: Sequence[GeneInput] = (),
+    clinical: Mapping[str, object] | None = None,
+    case_id: str | None = None,
+    *,
+    same_patient: bool = False,
+    other_cancer: bool = False,
+    refused: Sequence[Note] = (),
+) -> Cases:
+    """From inputs that are already read: one case a gene sample, or a single case when anything else is given.
+
+    That case takes the sample that `case_id` or the slide's file names. `refused` holds the refusals of inputs that
+    could not be read, so that the result says that it was made without them.
+    """
+    table = Roster(genes.sample for genes in samples) if len(samples) > 1 else None
+    if table and (slide or clinical or case_id):
+        samples = [_chosen(samples, case_id, slide.names if slide else [])]
+    cases, errors = Cases(), []
+    for genes in samples or [None]:
+        names = [*([case_id] if case_id else []), *(genes.names if genes else []), *(slide.names if slide else [])]
+        try:
+            notes = check_one_patient(names, table or model.roster, same_patient)
+            notes += check_cancer(model, names, other_cancer)
+            cases.append(_case(model, slide, genes, clinical or {}, case_id, names, notes, refused))
+        except FlowSurvError as error:
+            errors.append(error)
+            cases.refused[genes.sample if genes else ""] = error.note
+    if not cases:
+        raise errors[0]
+    return cases
 
 
 def make_case(
@@ -52,45 +113,67 @@ def make_case(
     clinical: Mapping[str, object] | None = None,
     case_id: str | None = None,
 ) -> Case:
-    facts = {name: parse_fact(name, value) for name, value in (clinical or {}).items()}
-    facts = {name: value for name, value in facts.items() if np.isfinite(value)}
-    notes = [f"This model does not use {name}." for name in facts if name not in model.card.layout.clinical]
-    facts = {name: value for name, value in facts.items() if name in model.card.layout.clinical}
-    if not (slide or genes or facts):
-        raise FlowSurvError(" ".join([*notes, "Give a slide, genes or both to predict from."]))
-    if model.card.cohort.simulated:
-        notes.append("This model was trained on simulated data: its result says nothing about a real patient.")
+    return make_cases(model, slide, [genes] if genes else [], clinical, case_id)[0]
 
-    names = [*([case_id] if case_id else []), *([genes.sample] if genes else []), *(slide.names if slide else [])]
+
+def _case(
+    model: Checkpoint,
+    slide: SlideInput | None,
+    genes: GeneInput | None,
+    clinical: Mapping[str, object],
+    case_id: str | None,
+    names: list[str],
+    notes: list[Note],
+    refused: Sequence[Note],
+) -> Case:
+    if genes and genes.refusal:
+        raise genes.refusal
+    if unknown := [name for name in clinical if name not in FACTS]:
+        raise FlowSurvError(f"'{unknown[0]}' is not a covariate. They are: {', '.join(FACTS)}.")
+    values = {name: parse_fact(name, value) for name, value in clinical.items()}
+    values = {name: value for name, value in values.items() if np.isfinite(value)}
+    unused = [f"This model does not use {name}." for name in values if name not in model.card.layout.clinical]
+    values = {name: value for name, value in values.items() if name in model.card.layout.clinical}
+    if not (slide or genes or values):
+        raise FlowSurvError(" ".join([*unused, "Give a slide, genes or both to predict from."]), kind="no-inputs")
+    notes += [Note("unused-covariate", text) for text in unused]
+    if model.card.cohort.simulated:
+        text = "This model was trained on simulated data: its result says nothing about a real patient."
+        notes.append(Note("simulated", text))
+
     patients = sorted({patient for name in names if (patient := model.roster.find(name) or barcode(name))})
-    if len(patients) > 1:
-        raise FlowSurvError(
-            f"These inputs are named after different patients ({', '.join(patients)}). Give one patient's."
-        )
     fold = None
     if patients and patients[0] in model.patients.index:
         fold = int(model.patients.at[patients[0], "fold"])
-        notes.append(
-            f"{patients[0]} is in the training cohort, so only the model that never saw them (fold {fold}) is used."
-        )
+        text = f"{patients[0]} is in the training cohort, so only the model that never saw them (fold {fold}) is used."
+        notes.append(Note("training-patient", text, Severity.INFO))
     name = case_id or (genes.sample if genes else next(iter([*patients, *names]), "case"))
-    return Case(name, slide, genes, facts, fold, notes, _clinical_warnings(model, facts), model.identity)
+    return Case(name, slide, genes, values, fold, notes, _clinical_notes(model, values), model.identity, list(refused))
 
 
-def _clinical_warnings(model: Checkpoint, facts: Mapping[str, float]) -> list[str]:
-    lines = []
-    if facts and (unknown := [name for name in model.card.layout.clinical if name not in facts]):
-        lines.append(
-            f"Not given, and taken as average: {', '.join(unknown)}. The held-out accuracy is with all clinical facts."
-        )
-    if "age" in facts:
+def _clinical_notes(model: Checkpoint, values: Mapping[str, float]) -> list[Note]:
+    notes = []
+    if values and (unknown := [name for name in model.card.layout.clinical if name not in values]):
+        text = f"Not given, and taken as average: {', '.join(unknown)}. The held-out accuracy is with all covariates."
+        notes.append(Note("covariates-not-given", text))
+    if "age" in values:
         youngest, oldest = model.heldout["age"].agg(["min", "max"])
-        if not youngest - _YEARS_BEYOND <= facts["age"] <= oldest + _YEARS_BEYOND:
-            lines.append(
-                f"The age {facts['age']:g} is far from the training patients' {youngest:.0f} to {oldest:.0f}, "
-                f"so {UNTRUSTWORTHY}."
-            )
-    return lines
+        if not youngest - _YEARS_BEYOND <= values["age"] <= oldest + _YEARS_BEYOND:
+            text = f"The age {values['age']:g} is far from the training patients' {youngest:.0f} to {oldest:.0f}"
+            notes.append(Note("unseen-covariate", f"{text}, so do not rely on this result.", Severity.UNRELIABLE))
+    return notes
+
+
+def _chosen(samples: Sequence[GeneInput], case_id: str | None, slide_names: Sequence[str]) -> GeneInput:
+    if genes := pick_sample(samples, [case_id] if case_id else slide_names):
+        return genes
+    found = f"The gene file has {len(samples)} samples ({samples[0].sample}, {samples[1].sample}, …)"
+    raise FlowSurvError(
+        f"{found}, and {case_id} does not name exactly one of them." if case_id else f"{found}.",
+        kind="choose-sample",
+        option=Option("case_id"),
+        remedy="Name this patient's with {option}.",
+    )
 
 
 def pick_sample(samples: Sequence[GeneInput], names: Sequence[str]) -> GeneInput | None:

@@ -4,35 +4,40 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from flowsurv.errors import Note
 from flowsurv.model.layout import Layout
 from flowsurv.prediction.case import Case
 
 
 @dataclass(frozen=True)
-class Dropout:
+class LeftOut:
     tiles: float = 0.0
     """The share to leave out. They are drawn with a fixed seed, and a larger share leaves out those of a smaller."""
     groups: tuple[str, ...] = ()
     """Their genes count as unknown, also where another group shares them."""
 
 
-def drop(case: Case, layout: Layout, dropout: Dropout) -> tuple[Case, list[np.ndarray]]:
-    """What is left of the case, and the rows that each bag kept. The warnings say what is gone."""
-    slide, genes = case.slide, case.genes
-    rows = [_kept(len(bag.features), dropout.tiles) for bag in slide.bags] if slide else []
-    if slide and dropout.tiles:
-        note = (
-            f"Only {sum(map(len, rows)):,} of {len(slide.features):,} tiles are used: the rest are left out at random."
-        )
-        bags = [bag.take(kept) for bag, kept in zip(slide.bags, rows, strict=True)]
-        slide = replace(slide, bags=bags, warnings=[*slide.warnings, note])
-    if genes and dropout.groups:
+Dropout = LeftOut
+
+
+def leave_out(case: Case, layout: Layout, left_out: LeftOut) -> tuple[Case, list[np.ndarray]]:
+    """What is left of the case, and the rows that each bag kept. Its notes say what is gone."""
+    slide, genes, notes, record = case.slide, case.genes, list(case.notes), dict[str, object]()
+    rows = [_kept(len(bag.features), left_out.tiles) for bag in slide.bags] if slide else []
+    if slide and left_out.tiles:
+        kept, total = sum(map(len, rows)), sum(len(bag.features) for bag in slide.bags)
+        notes.append(Note("left-out", f"Only {kept:,} of {total:,} tiles are used: the rest are left out at random."))
+        record["tiles"] = total - kept
+        slide = replace(slide, bags=[bag.take(kept) for bag, kept in zip(slide.bags, rows, strict=True)])
+    if genes and left_out.groups:
         values = genes.values.copy()
-        values[[column for group in dropout.groups for column in layout.groups[group]]] = np.nan
+        values[[column for group in left_out.groups for column in layout.groups[group]]] = np.nan
         known = int(np.isfinite(values).sum())
-        note = f"Left out as unknown: {', '.join(dropout.groups)}. {known} of {len(values)} gene features remain."
-        genes = replace(genes, values=values, coverage=None, warnings=[*genes.warnings, note]) if known else None
-    return replace(case, slide=slide, genes=genes), rows
+        text = f"Left out as unknown: {', '.join(left_out.groups)}. {known} of {len(values)} gene features remain."
+        notes.append(Note("left-out", text))
+        record["gene_groups"] = list(left_out.groups)
+        genes = replace(genes, values=values, coverage=None) if known else None
+    return replace(case, slide=slide, genes=genes, notes=notes, left_out=record), rows
 
 
 def _kept(tiles: int, share: float) -> np.ndarray:

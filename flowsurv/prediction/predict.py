@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from flowsurv.checkpoint.store import Checkpoint
-from flowsurv.errors import FlowSurvError
+from flowsurv.errors import FlowSurvError, Note, Severity, as_lines
 from flowsurv.genes.coverage import Coverage
 from flowsurv.input_sets import members_of, set_name
+from flowsurv.metrics.kaplan_meier import GROUP_NAMES, risk_group
 from flowsurv.model.batches import Inputs
 from flowsurv.model.ensemble import Ensemble
 from flowsurv.model.readout import BAND
@@ -38,7 +39,8 @@ class Prediction:
     survival: list[float]
     lower: list[float]
     upper: list[float]
-    warnings: list[str]
+    notes: list[Note]
+    """The gravest first."""
     recovered: str | None
     fold: int | None
     """For one of the model's own patients, the one fold model that was used."""
@@ -46,6 +48,18 @@ class Prediction:
     gene_reference: str | None = None
     gene_coverage: Coverage | None = None
     """With genes among the inputs: what the RNA was read as and placed against, and which features were known."""
+
+    @property
+    def warnings(self) -> list[str]:
+        """The notes, in words."""
+        return as_lines(self.notes)
+
+    @property
+    def group(self) -> str | None:
+        """The third of the training cohort that the risk falls in. A result that cannot be relied on has none."""
+        if any(note.severity == Severity.UNRELIABLE for note in self.notes):
+            return None
+        return GROUP_NAMES[3][int(risk_group(np.array(self.percentile), 3))]
 
     def at(self, months: float) -> float | None:
         """None beyond the follow-up."""
@@ -95,6 +109,10 @@ def score(model: Checkpoint, cases: Sequence[Case], ensemble: Ensemble, inputs: 
     risk, percentile, survival = (values.double().numpy() for values in ensemble.outlook(inputs, times))
     drawn = ensemble.drawn_curves(inputs, times).double().numpy()
     lower, upper = np.quantile(drawn, [0.5 - BAND / 2, 0.5 + BAND / 2], axis=-1)
+    doubts = [
+        Note("no-signal", f"These inputs tell nothing about this patient. {text}", Severity.UNRELIABLE)
+        for text in model.card.doubts(inputs)
+    ]
     predictions = []
     for row, case in enumerate(cases):
         genes = case.genes if "genes" in inputs else None
@@ -105,9 +123,9 @@ def score(model: Checkpoint, cases: Sequence[Case], ensemble: Ensemble, inputs: 
             percentile=round(float(percentile[row]), 2),
             times=times.double().numpy().round(4).tolist(),
             survival=survival[row].round(5).tolist(),
-            lower=np.minimum(lower[row], survival[row]).round(5).tolist(),
-            upper=np.maximum(upper[row], survival[row]).round(5).tolist(),
-            warnings=[*case.warnings(inputs), *model.card.doubts(inputs)],
+            lower=lower[row].round(5).tolist(),
+            upper=upper[row].round(5).tolist(),
+            notes=sorted([*doubts, *case.notes_on(inputs)], key=lambda note: -note.severity),
             recovered=ensemble.folds[0].missing(inputs),
             fold=case.fold,
             gene_unit=genes.unit if genes else None,

@@ -6,8 +6,9 @@ from datetime import date
 import pandas as pd
 from PIL import Image
 
+from flowsurv.errors import Wording, in_python
 from flowsurv.input_sets import members_of
-from flowsurv.reporting.case_results import Review
+from flowsurv.reporting.case_results import CaseResults
 from flowsurv.reporting.figures.html import document
 from flowsurv.reporting.figures.layers import encoded
 from flowsurv.reporting.figures.style import fact_words
@@ -15,7 +16,7 @@ from flowsurv.slides import overlay
 from flowsurv.slides.bags import Bag
 
 
-def report(review: Review, inputs: str) -> str:
+def report(review: CaseResults, inputs: str, wording: Wording = in_python) -> str:
     """Of the prediction from `inputs`, with the other input sets beside it."""
     from flowsurv.reporting.figures.static import render
 
@@ -29,6 +30,7 @@ def report(review: Review, inputs: str) -> str:
     return document(
         "report.html",
         review=review,
+        wording=wording,
         card=review.model.card,
         p=review.predictions[inputs],
         date=date.today().isoformat(),

@@ -1,46 +1,41 @@
 """One case under one model, from every set of its inputs: what the Case page and the report show."""
 
 import threading
-from dataclasses import dataclass
-from functools import cached_property
 
-import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
 from flowsurv.checkpoint.store import Checkpoint
 from flowsurv.input_sets import input_sets, members_of
-from flowsurv.model.recovery import GENES
-from flowsurv.prediction.case import Case
+from flowsurv.model.ensemble import Ensemble
+from flowsurv.prediction.case import Case, clinical_values
 from flowsurv.prediction.explain import Explanation, explain
-from flowsurv.prediction.leave_out import Dropout, drop
+from flowsurv.prediction.leave_out import LeftOut, leave_out
 from flowsurv.prediction.predict import encode, score
 from flowsurv.reporting.figures.survival import case_curves
 
 
-@dataclass(frozen=True)
-class GeneTokens:
-    """[groups, width] each, as one fold's model holds them. `real` is None for a case without genes."""
+class CaseResults:
+    """Predictions are made at once; explanations when first asked for, from any thread.
 
-    names: list[str]
-    recovered: np.ndarray
-    real: np.ndarray | None
+    The slide and the genes are encoded once for all input sets. Where `earlier` holds the results of the same slide
+    and genes with other covariates, its encoding serves again.
+    """
 
-    @property
-    def correlation(self) -> float | None:
-        if self.real is None or not (self.real.std() and self.recovered.std()):
-            return None
-        return float(np.corrcoef(self.real.ravel(), self.recovered.ravel())[0, 1])
+    gene_tokens = None
 
-
-class Review:
-    """Predictions are made at once; explanations when first asked for, from any thread."""
-
-    def __init__(self, model: Checkpoint, case: Case, dropout: Dropout | None = None) -> None:
-        self.model, self.whole = model, case
-        self.case, self.rows = drop(case, model.card.layout, dropout or Dropout())
+    def __init__(
+        self, model: Checkpoint, case: Case, left_out: LeftOut | None = None, earlier: "CaseResults | None" = None
+    ) -> None:
+        self.model, self.whole, self.left_out = model, case, left_out or LeftOut()
+        self.case, self.rows = leave_out(case, model.card.layout, self.left_out)
+        self._encoded_from = (model, case.slide, case.genes, case.fold, self.left_out)
+        self._ensemble: Ensemble
+        if earlier and earlier._encoded_from == self._encoded_from:
+            self._ensemble = earlier._ensemble.with_clinical(clinical_values([case], model.card.layout))
+        else:
+            self._ensemble = encode(model, [self.case], self.case.inputs)
         sets = input_sets(members_of(self.case.inputs))
-        self._ensemble = encode(model, [self.case], self.case.inputs)
         self.predictions = {inputs: score(model, [self.case], self._ensemble, inputs)[0] for inputs in sets}
         self._explanations: dict[str, Explanation] = {}
         self._explaining = threading.Lock()
@@ -66,15 +61,5 @@ class Review:
         both = pd.concat({"group": explanation.groups, "gene": explanation.genes}, names=["kind", "name"])
         return both.rename("risk").reset_index()
 
-    @cached_property
-    def gene_tokens(self) -> GeneTokens | None:
-        """What the flows recover from the slide alone. Folds' tokens differ in their axes, so they are not averaged."""
-        layout = self.model.card.layout
-        if not (self.case.slide and layout.genes):
-            return None
-        fold, encoded = self._ensemble.pairs()[0]
-        both = encoded.tokens, fold.network.recover(encoded.tokens)
-        real, recovered = (tokens[:, 0, GENES].mean(0).cpu().numpy() for tokens in both)
-        # Without gene sets, each fold divides the genes by itself.
-        names = list(layout.groups) if len(layout.groups) == len(real) else [f"Part {n + 1}" for n in range(len(real))]
-        return GeneTokens(names, recovered, real if self.case.genes else None)
+
+Review = CaseResults
