@@ -35,13 +35,17 @@ class Case:
     """The `identity` of the model for which it was checked and scaled."""
     refused: list[Note] = field(default_factory=list)
     """The refusals of inputs that were given for this patient and could not be used."""
-    left_out: dict[str, object] = field(default_factory=dict)
-    """What the user chose to leave out of the inputs."""
+    left_out: dict[str, Note] = field(default_factory=dict)
+    """By modality, what the user chose to leave out of it."""
 
     @property
     def inputs(self) -> str:
         given = (self.slide, self.genes, self.clinical)
         return set_name([name for name, part in zip(MODALITIES, given, strict=True) if part])
+
+    def left_out_of(self, inputs: str) -> list[Note]:
+        """What was left out of these inputs. One that was left out whole is missing from every result."""
+        return [note for name, note in self.left_out.items() if name in inputs or name not in self.inputs]
 
     def notes_on(self, inputs: str) -> list[Note]:
         """The case's own notes, and those of these inputs."""
@@ -54,7 +58,8 @@ class Case:
             replace(note, kind="refused-input", text=f"An input is not used. {note.text}", severity=Severity.WARNING)
             for note in self.refused
         )
-        return [*refused, *self.notes, *(note for name in members_of(inputs) for note in parts[name])]
+        of_inputs = (note for name in members_of(inputs) for note in parts[name])
+        return [*refused, *self.notes, *self.left_out_of(inputs), *of_inputs]
 
 
 class Cases(list[Case]):

@@ -33,7 +33,9 @@ def _codes(name: str) -> Codes:
     name, codes = _NO_PATIENT.sub(" ", name), Codes()
     for scheme, number in _NUMBER.findall(name.casefold()):
         codes.setdefault(scheme, tuple(int(part) for part in re.findall(r"\d+", number)))
-    return codes or {"CAPITAL": (letter,) for letter in _CAPITAL.findall(name)[:1]}
+    if not codes and (letter := _CAPITAL.search(name)):
+        return {"CAPITAL": (letter[1],)}
+    return codes
 
 
 def _agree(first: Codes, second: Codes) -> bool | None:

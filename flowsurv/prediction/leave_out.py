@@ -22,22 +22,21 @@ Dropout = LeftOut
 
 def leave_out(case: Case, layout: Layout, left_out: LeftOut) -> tuple[Case, list[np.ndarray]]:
     """What is left of the case, and the rows that each bag kept. Its notes say what is gone."""
-    slide, genes, notes, record = case.slide, case.genes, list(case.notes), dict[str, object]()
+    slide, genes, notes = case.slide, case.genes, {}
     rows = [_kept(len(bag.features), left_out.tiles) for bag in slide.bags] if slide else []
     if slide and left_out.tiles:
         kept, total = sum(map(len, rows)), sum(len(bag.features) for bag in slide.bags)
-        notes.append(Note("left-out", f"Only {kept:,} of {total:,} tiles are used: the rest are left out at random."))
-        record["tiles"] = total - kept
+        text = f"Only {kept:,} of {total:,} tiles are used: the rest are left out at random."
+        notes["slide"] = Note("left-out", text)
         slide = replace(slide, bags=[bag.take(kept) for bag, kept in zip(slide.bags, rows, strict=True)])
     if genes and left_out.groups:
         values = genes.values.copy()
         values[[column for group in left_out.groups for column in layout.groups[group]]] = np.nan
         known = int(np.isfinite(values).sum())
         text = f"Left out as unknown: {', '.join(left_out.groups)}. {known} of {len(values)} gene features remain."
-        notes.append(Note("left-out", text))
-        record["gene_groups"] = list(left_out.groups)
+        notes["genes"] = Note("left-out", text)
         genes = replace(genes, values=values, coverage=None) if known else None
-    return replace(case, slide=slide, genes=genes, notes=notes, left_out=record), rows
+    return replace(case, slide=slide, genes=genes, left_out=notes), rows
 
 
 def _kept(tiles: int, share: float) -> np.ndarray:
