@@ -16,13 +16,19 @@ def app(
     cohorts: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A cohort folder, or a folder of them, to score and train on.")
     ] = None,
+    no_token: Annotated[
+        bool, typer.Option("--no-token", help="Let everyone who can reach the port open those folders.")
+    ] = False,
 ) -> None:
-    """Open the dashboard, on this machine only."""
+    """Open the dashboard, on this machine only. With --slides or --cohorts, its link holds a secret token."""
     for variable, folder in {SLIDES_VARIABLE: slides, COHORTS_VARIABLE: cohorts}.items():
         if folder is not None:
             if not folder.is_dir():
                 raise FlowSurvError(f"There is no folder {folder}.")
             os.environ[variable] = str(folder.resolve())
+    from flowsurv.dashboard.access import NO_TOKEN, TOKEN_VARIABLE
     from flowsurv.dashboard.server import serve
 
+    if no_token:
+        os.environ[TOKEN_VARIABLE] = NO_TOKEN
     serve(ROOT / "app.py", port)

@@ -13,9 +13,10 @@ from PIL import Image
 from flowsurv.dashboard.case_inputs import Given
 from flowsurv.dashboard.case_region import add_outline, outlines
 from flowsurv.dashboard.deepzoom import TILE, DeepZoom
+from flowsurv.dashboard.resources import Resource
 from flowsurv.dashboard.session import workspace
 from flowsurv.dashboard.widgets import component
-from flowsurv.dashboard.workspace import Resource, Workspace
+from flowsurv.dashboard.workspace import Workspace
 from flowsurv.errors import FlowSurvError
 from flowsurv.input_sets import members_of
 from flowsurv.reporting.case_report import bag_name, inline_jpeg, ranked_tiles

@@ -12,6 +12,8 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 
+from flowsurv.dashboard.access import TokenGate
+
 COOKIE = "flowsurv_owner"
 _YEAR = 365 * 24 * 3600
 _POLICY = "default-src 'self' data: blob: 'unsafe-inline' 'unsafe-eval'; frame-ancestors 'self'"
@@ -57,4 +59,4 @@ def _known_hosts(app: ASGIApp) -> ASGIApp:
     return TrustedHostMiddleware(app, st.get_option("server.allowedHosts") or None)
 
 
-MIDDLEWARE = [Middleware(_known_hosts), Middleware(Guard)]
+MIDDLEWARE = [Middleware(_known_hosts), Middleware(TokenGate), Middleware(Guard)]

@@ -2,16 +2,18 @@
 
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
+from starlette.responses import FileResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from flowsurv.dashboard import uploads
 from flowsurv.dashboard.guard import COOKIE
+from flowsurv.dashboard.wording import NO_CONTROLS, without_upload_folder
 from flowsurv.dashboard.workspace import SLOTS, WORKSPACES, Workspace
 from flowsurv.errors import FlowSurvError
 
@@ -76,13 +78,22 @@ def slide_tile(request: Request) -> Response:
 
 
 def resource(request: Request) -> Response:
+    """POST makes it, and GET also hands it over."""
     if (found := _workspace(request).resources.get(request.path_params["token"])) is None:
-        raise HTTPException(404, "This case was changed in another tab, or has expired. Reload the page.")
-    return Response(found.make(), media_type=found.media_type, headers=_PRIVATE)
+        raise HTTPException(404, "This was changed in another tab, or has expired. Reload the page.")
+    content = found.make()
+    if request.method == "POST":
+        return Response(status_code=204)
+    headers = _PRIVATE | (
+        {"content-disposition": f"attachment; filename*=utf-8''{quote(found.name)}"} if found.name else {}
+    )
+    kind = FileResponse if isinstance(content, Path) else Response
+    return kind(content, media_type=found.media_type, headers=headers)
 
 
-def _unreadable(request: Request, error: Exception) -> Response:
-    return Response(str(error), 422, media_type="text/plain", headers=_PRIVATE)
+def _unreadable(request: Request, error: FlowSurvError) -> Response:
+    text = without_upload_folder(error.note.worded(NO_CONTROLS))
+    return Response(text, 422, media_type="text/plain", headers=_PRIVATE)
 
 
 class _Scripts(StaticFiles):
@@ -100,7 +111,7 @@ ROUTES = [
     Route("/api/uploads/{slot}/{batch:int}", put_file, methods=["PUT"]),
     Route("/api/uploads/{slot}/{batch:int}", end_batch, methods=["POST", "DELETE"]),
     Route("/api/slides/{token}/{level:int}/{column:int}_{row:int}.jpg", slide_tile),
-    Route("/api/resources/{token}", resource),
+    Route("/api/resources/{token}", resource, methods=["GET", "POST"]),
     Mount("/api/static", _Scripts(directory=STATIC)),
     Mount("/api/plotly", _Scripts(packages=[("plotly", "package_data")])),
 ]

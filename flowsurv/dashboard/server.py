@@ -5,6 +5,7 @@ import gc
 import os
 import tempfile
 import threading
+import webbrowser
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib import import_module
@@ -12,9 +13,11 @@ from pathlib import Path
 
 import streamlit as st
 from streamlit.web import cli
+from streamlit.web.server.server_util import get_url
 
+from flowsurv.dashboard import access
 from flowsurv.dashboard.workspace import WORKSPACES
-from flowsurv.files.scratch import remove_abandoned
+from flowsurv.files.scratch import Scratch, remove_abandoned
 from flowsurv.runtime import startup
 from flowsurv.runtime.jobs import UNEXPECTED
 from flowsurv.runtime.paths import data_folder
@@ -27,6 +30,19 @@ _STARTING = '<p>Starting FlowSurv…</p><script>import("/api/static/case.js")</s
 def serve(script: Path, port: int | None) -> None:
     """As `streamlit run`, which takes the address and theme from `.streamlit/` beside the script."""
     cli.main(["run", str(script), *(["--server.port", str(port)] if port else [])], prog_name="streamlit")
+
+
+def _announce(private: Path) -> None:
+    """Print the dashboard's link, and open it unless the server is headless."""
+    address = st.get_option("server.address")
+    link = access.with_token(f"{get_url('localhost' if address in ('0.0.0.0', '::') else address)}/")
+    print(f"\nFlowSurv is at {link}\nStop it with Ctrl+C.\n", flush=True)
+    if st.get_option("server.headless"):
+        return
+    if access.token():
+        (private / "open.html").write_text(access.forwarding_page(link), encoding="utf-8")
+        link = (private / "open.html").as_uri()
+    threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
 
 
 def _import_pages() -> None:
@@ -53,7 +69,9 @@ async def lifespan(_: st.App) -> AsyncIterator[None]:
     _importing.start()
     sweeper = asyncio.create_task(sweep())
     try:
-        yield
+        with Scratch() as private:
+            _announce(private)
+            yield
     finally:
         sweeper.cancel()
         WORKSPACES.close()

@@ -1,8 +1,7 @@
 """Pieces that several pages are built from."""
 
-import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from typing import Any
@@ -11,27 +10,16 @@ import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 
+from flowsurv.dashboard.resources import Make
 from flowsurv.dashboard.routes import STATIC
 from flowsurv.dashboard.session import workspace
-from flowsurv.dashboard.workspace import uploads_folder
-from flowsurv.errors import FlowSurvError
+from flowsurv.dashboard.wording import NO_CONTROLS, without_upload_folder
+from flowsurv.errors import FlowSurvError, Note, Wording
 from flowsurv.files.tables import as_text
 from flowsurv.reporting.figures.html import part
 from flowsurv.runtime.jobs import Job
 
 RNA_UNITS = ("z-scores", "counts", "tpm", "fpkm", "log2-counts", "log2-tpm", "log2-fpkm")
-# Refusals are written for the command line, whose options have these names here.
-_OPTIONS = {
-    "--mpp": "Microns per pixel",
-    "--encoder": "Encoder",
-    "--reference": "Reference",
-    "--unit": "RNA unit",
-    "--type": "Cancer type",
-    "--mutations": "Mutations",
-    "--copy-number": "Copy number",
-    "--time-unit": "Time unit",
-    "--column": "Columns",
-}
 
 
 def plain(text: str) -> str:
@@ -39,21 +27,21 @@ def plain(text: str) -> str:
     return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", text)
 
 
-def show_refusal(error: FlowSurvError) -> None:
-    text = re.sub(re.escape(f"{uploads_folder()}{os.sep}") + r"\w+.\w+-\d+.", "", str(error))
-    text = re.sub(r" \(--[\w-]+\)", " in the sidebar", text)
-    for flag, label in _OPTIONS.items():
-        text = text.replace(flag, f"“{label}”")
-    st.error(plain(text), icon=":material/error:")
+def show_refusal(error: FlowSurvError, wording: Wording = NO_CONTROLS) -> None:
+    st.error(plain(without_upload_folder(error.note.worded(wording))), icon=":material/error:")
 
 
 @contextmanager
-def refusals() -> Iterator[None]:
+def refusals(wording: Wording = NO_CONTROLS) -> Iterator[None]:
     """Ends its block with the refusal's one message; the rest of the page goes on."""
     try:
         yield
     except FlowSurvError as error:
-        show_refusal(error)
+        show_refusal(error, wording)
+
+
+def show_notes(notes: Iterable[Note], wording: Wording = NO_CONTROLS) -> None:
+    show_part("remarks", list(notes), wording)
 
 
 def show_part(name: str, *arguments: Any) -> None:
@@ -99,7 +87,7 @@ def show_progress(job: Job, shown: object = None) -> None:
         st.button("Cancel", key=f"cancel-{id(job)}", icon=":material/close:", on_click=job.cancel)
 
 
-def show_job(job: Job | None) -> bool:
+def show_job(job: Job | None, wording: Wording = NO_CONTROLS) -> bool:
     """Its progress, or why it ended without a result. Returns whether it still runs."""
     if job and job.running:
         show_progress(job)
@@ -107,7 +95,7 @@ def show_job(job: Job | None) -> bool:
     if job and job.cancelled:
         st.info("Cancelled. Nothing was saved.")
     elif job and job.error:
-        show_refusal(job.error)
+        show_refusal(job.error, wording)
     return False
 
 
@@ -121,10 +109,19 @@ def lazy_tabs(tabs: dict[str, Callable[[], None]]) -> None:
                 draw()
 
 
-def download(label: str, name: str, make: Callable[[], str | bytes], **options: Any) -> None:
-    """The file is made on the click."""
-    options = {"type": "tertiary", "key": f"download-{name}", "icon": ":material/download:"} | options
-    st.download_button(label, make, re.sub(r"[^\w.+-]+", "_", name).lstrip("."), on_click="ignore", **options)
+def download(label: str, name: str, make: Make, type: str = "tertiary", holder: dict[str, Any] | None = None) -> None:
+    """The file is made on the click, and only this browser gets it. `make` gives its content, or a file to stream.
+
+    Its address answers for as long as `holder` keeps it, by default while this tab is open.
+    """
+    space, key, held = workspace(), f"download-{name}", st.session_state if holder is None else holder
+    if (resource := held.get(f"file of {key}")) and resource.token in space.resources:
+        resource.renew(make)
+    else:
+        name = re.sub(r"[^\w.+-]+", "_", name).lstrip(".")
+        resource = held[f"file of {key}"] = space.publish(make, "application/octet-stream", name)
+    data = {"label": label, "url": resource.url, "type": type}
+    component("download")(key=re.sub("__+", "-", key), data=data, width="content")
 
 
 def csv(table: pd.DataFrame) -> str:

@@ -8,12 +8,12 @@ import threading
 import time
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakSet, WeakValueDictionary
 
 from flowsurv.dashboard.deepzoom import DeepZoom
+from flowsurv.dashboard.resources import Make, Resource
 from flowsurv.errors import FlowSurvError
 from flowsurv.runtime.jobs import Job, turn
 from flowsurv.runtime.paths import cache_folder
@@ -32,17 +32,9 @@ MAX_OPEN_SLIDES = 4
 MAX_HELD_BYTES = 8_000_000_000
 _OPEN_SLIDE_BYTES = 100_000_000
 CASE_SLOTS = ("slide", "region", "genes", "mutations", "copies", "reference")
-SLOTS = (*CASE_SLOTS, "cohort")
+SLOTS = (*CASE_SLOTS, "cohort", "model")
 UPLOADED = "Uploaded cohort"
 """The name of its folder, which is a cohort's title."""
-
-
-class Resource:
-    """A picture or a piece of JSON that is made on first request, and served for as long as someone holds this."""
-
-    def __init__(self, make: Callable[[], str | bytes], media_type: str) -> None:
-        self.token, self.make, self.media_type = secrets.token_hex(12), cache(make), media_type
-        self.url = f"/api/resources/{self.token}"
 
 
 class Workspace:
@@ -152,8 +144,8 @@ class Workspace:
                 kept = memory[name] = (key, compute())
         return kept[1]
 
-    def publish(self, make: Callable[[], str | bytes], media_type: str) -> Resource:
-        resource = Resource(make, media_type)
+    def publish(self, make: Make, media_type: str, name: str | None = None) -> Resource:
+        resource = Resource(make, media_type, name)
         self.resources[resource.token] = resource
         return resource
 

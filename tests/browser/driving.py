@@ -7,6 +7,7 @@ import sys
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import IO
 
 from playwright.sync_api import expect
 
@@ -17,6 +18,7 @@ expect.set_options(timeout=90_000)
 class Server:
     address: str
     pid: int
+    output: IO[str]
 
 
 @contextmanager
@@ -26,7 +28,7 @@ def serving(line, **options):
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     options["env"] = os.environ | {"STREAMLIT_SERVER_HEADLESS": "true"} | options.get("env", {})
-    with subprocess.Popen([*line, str(port)], stdout=subprocess.DEVNULL, **options) as process:
+    with subprocess.Popen([*line, str(port)], stdout=subprocess.PIPE, text=True, **options) as process:
         try:
             for _ in range(6000):
                 with socket.socket() as probe:
@@ -34,14 +36,14 @@ def serving(line, **options):
                         break
                 assert process.poll() is None, "the server stopped"
                 time.sleep(0.02)
-            yield Server(f"http://127.0.0.1:{port}", process.pid)
+            yield Server(f"http://127.0.0.1:{port}", process.pid, process.stdout)
         finally:
             process.kill()
 
 
 def dashboard(home, *options, **variables):
-    """`flowsurv app`, with its cache and its data folder in `home`."""
-    folders = {"FLOWSURV_CACHE": str(home / "cache"), "FLOWSURV_DATA": str(home / "data")}
+    """`flowsurv app`, with its cache and its data folder in `home`. It asks for no token unless told to."""
+    folders = {"FLOWSURV_CACHE": str(home / "cache"), "FLOWSURV_DATA": str(home / "data"), "FLOWSURV_TOKEN": "off"}
     return serving(
         [sys.executable, "-m", "flowsurv", "app", *map(str, options), "--port"], cwd=home, env=folders | variables
     )

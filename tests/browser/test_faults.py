@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import time
 
 import pandas as pd
 import psutil
@@ -113,6 +114,34 @@ def test_a_full_disk_gets_one_message_and_a_kill_leaves_nothing_for_good(page, s
         page.goto("about:blank")
     assert [path.name[:9] for path in models.iterdir()] == [".partial-"]
     with dashboard(tmp_path) as running:
-        page.goto(running.address)
-        see_example(page)
+        page.request.get(running.address)
+        deadline = time.monotonic() + 60
+        while list(models.iterdir()) and time.monotonic() < deadline:
+            time.sleep(0.05)
     assert not list(models.iterdir())
+
+
+def test_named_folders_need_the_printed_token_and_an_export_needs_its_owner(new_user, home, tmp_path):
+    owner, other = new_user(), new_user()
+    opens = "url => new Promise(done => Object.assign(new WebSocket(url), {onopen: () => done(true), onerror: () => done(false)}))"  # noqa: E501
+    with dashboard(tmp_path, "--slides", home / "slides", FLOWSURV_TOKEN="") as running:
+        link = next(line for line in running.output if running.address in line).split()[-1]
+        stream = f"{running.address.replace('http', 'ws')}/_stcore/stream"
+        for path in ("/", "/cohort", "/?token=wrong", "/_stcore/health", "/api/static/case.js", "/api/uploads/slide/1"):
+            assert other.request.get(running.address + path).status == 403
+        other.goto(running.address)
+        assert not other.evaluate(opens, stream)
+        other.get_by_label("Token").fill(link.partition("token=")[2])
+        other.get_by_role("button", name="Open").click()
+        expect(other).to_have_url(f"{running.address}/")
+        assert other.evaluate(opens, stream)
+        other.goto("about:blank")
+
+        owner.goto(link)
+        see_example(owner)
+        assert "token" not in owner.url
+        owner.get_by_role("button", name="Export").click()
+        with owner.expect_download() as arriving:
+            owner.get_by_role("button", name="Curves").click()
+        assert arriving.value.suggested_filename == "Simulated_example-curves.csv"
+        assert [user.request.get(arriving.value.url).status for user in (owner, other)] == [200, 404]

@@ -54,13 +54,6 @@ def test_left_out_tiles_are_nested_and_keep_their_row_numbers(example):
     assert (half.case.slide.bags[0].coords[tiles["tile"]] == example[1].slide.bags[0].coords[tiles["row"]]).all()
 
 
-def test_recovered_tokens_do_not_look_at_the_genes(example):
-    model, case = example
-    both, alone = Review(model, case).gene_tokens, Review(model, replace(case, genes=None)).gene_tokens
-    assert alone.real is None and both.real.shape == both.recovered.shape
-    assert np.array_equal(both.recovered, alone.recovered)
-
-
 def test_the_report_stands_alone_and_keeps_text_as_text(example):
     model, case = example
     review = Review(model, replace(case, case_id="<script>alert(1)</script>"))

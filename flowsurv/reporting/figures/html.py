@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from flowsurv.errors import UNTRUSTWORTHY
+from flowsurv.errors import UNTRUSTWORTHY, Severity, as_lines
 from flowsurv.input_sets import input_sets
 from flowsurv.metrics.kaplan_meier import GROUP_NAMES, risk_group
 from flowsurv.prediction.predict import Prediction
 from flowsurv.reporting.figures import style
-from flowsurv.slides.colours import tint
 
 TEMPLATES = Path(__file__).parent / "templates"
 
@@ -29,17 +28,12 @@ def _band_words(prediction: Prediction, months: float) -> str:
     return f"band {' to '.join(style.chance(float(end)) for end in ends)}"
 
 
-def _signed_colours(values: np.ndarray, limit: float) -> list[str]:
-    return [f"#{colour.tobytes().hex()}" for colour in tint(0.5 + values / (2 * limit), style.SIGNED)]
-
-
 _environment = Environment(
     loader=FileSystemLoader(TEMPLATES), autoescape=True, undefined=StrictUndefined, trim_blocks=True, auto_reload=False
 )
-_environment.globals.update(
-    style=style, input_sets=input_sets, third=_third, band_words=_band_words, signed_colours=_signed_colours
-)
-_environment.tests["grave"] = lambda line: UNTRUSTWORTHY in line
+_environment.globals.update(style=style, input_sets=input_sets, third=_third, band_words=_band_words, as_lines=as_lines)
+_environment.tests["grave"] = lambda note: note.severity == Severity.UNRELIABLE
+_environment.tests["untrustworthy"] = lambda line: UNTRUSTWORTHY in line
 _environment.tests["provisional"] = lambda line: line.startswith("Provisional: ")
 
 
