@@ -15,12 +15,12 @@ from flowsurv.runtime.jobs import CancelledError, Job
 _SPAWN = multiprocessing.get_context("spawn")  # A fork would copy the locks of the server's threads.
 
 
-def start(task: str, call: Callable[..., object], out: Path) -> Job[Path]:
-    """Run `call(out, progress=…)`, which must pickle. A run that is cancelled or fails leaves nothing behind."""
+def start(task: str, call: Callable[..., object], out: Path, replace: bool = False) -> Job[Path]:
+    """Run `call(out, progress=…)`, which must pickle. A run that is cancelled or fails changes nothing."""
 
     def work(job: Job[Path]) -> Path:
         receiver, sender = _SPAWN.Pipe(duplex=False)
-        with new_folder(out) as partial, receiver:
+        with new_folder(out, [path.name for path in out.glob("*") if replace]) as partial, receiver:
             process = _SPAWN.Process(target=_run, args=(call, partial, sender))
             with sender:
                 process.start()
