@@ -10,7 +10,7 @@ import os
 import time
 import uuid
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from flowsurv.errors import FlowSurvError
 from flowsurv.files.atomic import NoRoomError, new_file
 from flowsurv.runtime.paths import cache_folder
 from flowsurv.slides.damage import UNREADABLE
-from flowsurv.slides.sources import content_hash
+from flowsurv.slides.sources import content_hash, file_state
 
 LIMIT_VARIABLE = "FLOWSURV_CACHE_GB"
 DEFAULT_GB = 5.0
@@ -29,19 +29,24 @@ _VERSION = 2
 _SAVE_SECONDS = 10
 _SAVE_TILES = 2048
 
+TileMemory = dict[object, list[tuple[np.ndarray, np.ndarray]]]
+"""An empty dict, in which its holder keeps encoded tiles for as long as it likes, whatever the cache on disk does."""
+
 
 class TileCache:
-    """The entry for these files' content and `facts`. A cache that cannot be written is passed over."""
+    """The entry for these files' content and `how` they are encoded. A cache that cannot be written is passed over."""
 
-    def __init__(self, files: Iterable[Path], *facts: object) -> None:
+    def __init__(self, files: Sequence[Path], *how: object, memory: TileMemory | None = None) -> None:
         self._folder, self._limit = cache_folder() / "tiles", _limit()
         content = content_hash(files) if self._limit else ""  # It takes a second for two gigabytes.
-        self._key = hashlib.sha256(repr((_VERSION, content, *facts)).encode()).hexdigest()[:32]
+        self._key = hashlib.sha256(repr((_VERSION, content, *how)).encode()).hexdigest()[:32]
         self._unsaved: list[tuple[np.ndarray, np.ndarray]] = []
         self._saved_at = time.monotonic()
+        self._held = None if memory is None else memory.setdefault((*map(file_state, files), *how), [])
 
     def stored(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """(ids, features), a file at a time."""
+        """(ids, features), a part at a time."""
+        yield from [*(self._held or [])]
         for path in sorted(self._folder.glob(f"{self._key}-*.npz")) if self._limit else ():
             try:
                 with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
@@ -58,6 +63,8 @@ class TileCache:
             yield ids, features
 
     def add(self, ids: np.ndarray, features: np.ndarray) -> None:
+        if self._held is not None:
+            self._held.append((ids, features))
         self._unsaved.append((ids, features))
         if time.monotonic() - self._saved_at > _SAVE_SECONDS or len(self._unsaved) * len(ids) >= _SAVE_TILES:
             self.save()

@@ -14,10 +14,11 @@ from flowsurv.errors import FlowSurvError
 from flowsurv.runtime.device import fast_dtype
 from flowsurv.runtime.progress import Progress, silent
 from flowsurv.slides.bags import Bag
-from flowsurv.slides.cache import TileCache
+from flowsurv.slides.cache import TileCache, TileMemory
 from flowsurv.slides.encoders.load import Encoder, load_encoder
 from flowsurv.slides.encoders.presets import recipe_for, standard_name
 from flowsurv.slides.recipe import DEFAULT_RECIPE, Recipe
+from flowsurv.slides.region import RegionSource, read_region
 from flowsurv.slides.stain import normalise
 from flowsurv.slides.tiles import Tiles, open_tiles, tiles_from_files
 
@@ -31,15 +32,16 @@ def embed(
     path: str | Path,
     recipe: Recipe | str = DEFAULT_RECIPE,
     mpp: float | None = None,
-    region: str | Path | None = None,
+    region: RegionSource | None = None,
     progress: Progress = silent,
+    region_classes: Sequence[str] = (),
 ) -> Bag:
     """The bag of a slide's tissue, or of the tiles in a folder.
 
     `recipe` may be an encoder's name. `mpp` overrides the slide's own resolution.
     """
     recipe = recipe_for(recipe) if isinstance(recipe, str) else recipe
-    with open_tiles(Path(path), recipe, mpp, Path(region) if region else None) as tiles:
+    with open_tiles(Path(path), recipe, mpp, read_region(region, region_classes) if region else None) as tiles:
         return embed_together([tiles], progress)[0]
 
 
@@ -51,10 +53,13 @@ def embed_tile_files(
 
 
 def embed_together(
-    sets: Sequence[Tiles], progress: Progress = silent, provisional: Callable[[list[Bag]], None] | None = None
+    sets: Sequence[Tiles],
+    progress: Progress = silent,
+    provisional: Callable[[list[Bag]], None] | None = None,
+    memory: TileMemory | None = None,
 ) -> list[Bag]:
     """A bag for each set of tiles. `provisional` gets an even sample of every one of them as the work goes on."""
-    encoding = Encoding(sets, progress)
+    encoding = Encoding(sets, progress, memory)
     features: dict[int, np.ndarray] = {}
     due = list(PROVISIONAL_AT)
     with closing(encoding.run()) as parts:
@@ -75,10 +80,10 @@ def embed_together(
 class Encoding:
     """The work on several sets of tiles with one recipe, which advance at the same pace."""
 
-    def __init__(self, sets: Sequence[Tiles], progress: Progress = silent) -> None:
+    def __init__(self, sets: Sequence[Tiles], progress: Progress = silent, memory: TileMemory | None = None) -> None:
         recipe = sets[0].bag.recipe
         self._recipe = recipe.model_copy(update={"encoder": standard_name(recipe.encoder)})
-        self._sets, self._progress = sets, progress
+        self._sets, self._progress, self._memory = sets, progress, memory
         self._encoder: Encoder = load_encoder(recipe.encoder, progress)
         self._done = [np.zeros(len(tiles.ids), bool) for tiles in sets]
         self._count = 0
@@ -99,8 +104,11 @@ class Encoding:
 
     def run(self) -> Generator[tuple[int, np.ndarray, np.ndarray], None, None]:
         """Yield (set, ascending rows, their features) until every tile has come once. Close it when stopping early."""
-        facts = self._recipe.encoder, self._encoder.variant, self._recipe.stain, fast_dtype(self._encoder.device)
-        caches = [TileCache(tiles.files, tiles.bag.side, *facts) for tiles in self._sets]
+        how = self._recipe.encoder, self._encoder.variant, self._recipe.stain, fast_dtype(self._encoder.device)
+        caches = [
+            TileCache(tiles.files, tiles.bag.geometry and tiles.bag.geometry.side, *how, memory=self._memory)
+            for tiles in self._sets
+        ]
         for index, (tiles, cache) in enumerate(zip(self._sets, caches, strict=True)):
             for ids, features in cache.stored():
                 _, rows, at = np.intersect1d(tiles.ids, ids, assume_unique=True, return_indices=True)

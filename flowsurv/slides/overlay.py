@@ -26,7 +26,7 @@ def overview(bag: Bag, longest: int = 1400) -> tuple[Image.Image, float]:
     """The bag's slide, or blank glass in its place, and how many level-0 pixels each of its pixels covers."""
     if not has_pictures(bag):
         assert bag.coords is not None and bag.side is not None
-        extent = np.maximum(bag.slide_size or bag.coords.max(0) + bag.side, 1)
+        extent = np.maximum(bag.geometry.slide_size or bag.coords.max(0) + bag.side, 1)
         width, height = np.ceil(extent * longest / extent.max()).astype(int).tolist()
         return Image.new("RGB", (width, height), "white"), float(extent.max() / longest)
     assert bag.source is not None

@@ -1,61 +1,52 @@
-"""Put a bag from any program in level-0 pixels, and on its slide."""
+"""Put a bag from any program in full-resolution pixels, and on its slide."""
 
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import scipy
 
 from flowsurv.errors import FlowSurvError
 from flowsurv.slides.archives import unpack
 from flowsurv.slides.bags import Bag
+from flowsurv.slides.geometry import Geometry
 from flowsurv.slides.slide import Slide, check_mpp
 from flowsurv.slides.sources import is_tile_folder
 
 
 def on_slide(bag: Bag, path: Path, mpp: float | None = None) -> Bag:
     """The bag with the slide or folder of tiles that it was made from as its source."""
-    assert bag.source is not None
-    mismatch = FlowSurvError(f"{bag.source.name} was not made from {path.name}: its tiles lie elsewhere. Give one.")
+    mismatch = FlowSurvError(f"{bag.file_name} was not made from {path.name}: its tiles lie elsewhere. Give one.")
     unpacked = unpack(path)
     if bag.tile_names or is_tile_folder(unpacked.path):
         if not bag.tile_names or not all((unpacked.path / name).is_file() for name in bag.tile_names):
             raise mismatch
         return replace(bag, source=path)
-    if bag.coords is None and bag.coords_um is None:
+    with Slide(path, (bag.geometry and bag.geometry.mpp) or mpp) as slide:
+        bag = in_pixels(bag, slide.mpp)
+    if (tiles := bag.geometry) is None:
         raise FlowSurvError(
-            f"{bag.source.name} has no coordinates, so it cannot be drawn over {path.name}. "
+            f"{bag.file_name} has no coordinates, so it cannot be drawn over {path.name}. "
             "Give the .h5 bag, or one of the two alone."
         )
-    with Slide(path, bag.mpp or mpp) as slide:
-        bag = in_pixels(bag, slide.mpp)
-        assert bag.coords is not None
-        if bag.slide_size not in (None, slide.size) or (bag.coords >= slide.size).any():
-            raise mismatch
-        return replace(bag, source=path, slide_size=slide.size, origin=slide.origin)
+    if tiles.slide_size not in (None, slide.size) or (tiles.coords >= slide.size).any():
+        raise mismatch
+    placed = replace(tiles, slide_size=slide.size, origin=slide.origin, file_mpp=slide.file_mpp)
+    return replace(bag, source=path, geometry=placed)
 
 
 def in_pixels(bag: Bag, mpp: float | None) -> Bag:
     """Fill in what the slide's resolution settles: STAMP's positions in pixels, and the tile width in both units."""
     check_mpp(mpp)
-    if not (mpp := bag.mpp or mpp):
+    tiles, tile_um = bag.geometry, bag.recipe.tile_um
+    if not (mpp := (tiles and tiles.mpp) or mpp):
         return bag
-    tile_um = bag.recipe.tile_um or (round(bag.side * mpp, 1) if bag.side else None)
-    return replace(
-        bag,
-        recipe=bag.recipe.model_copy(update={"tile_um": tile_um}),
-        coords=bag.coords if bag.coords_um is None else np.rint(bag.coords_um / mpp).astype(np.int64),
-        coords_um=None,
-        side=bag.side or (round(tile_um / mpp) if tile_um else None),
-        mpp=mpp,
-    )
-
-
-def grid_step(coords: np.ndarray) -> int | None:
-    """The usual distance between neighbouring tiles, which is their side unless they overlap."""
-    distinct = np.unique(coords, axis=0)
-    if len(distinct) < 2:
-        return None
-    nearest = scipy.spatial.KDTree(distinct).query(distinct[:: len(distinct) // 2000 + 1], k=2, p=np.inf)[0][:, 1]
-    steps, counts = np.unique(nearest, return_counts=True)
-    return int(steps[counts.argmax()])
+    if bag.coords_um is not None and tile_um:
+        tiles = Geometry(np.rint(bag.coords_um / mpp).astype(np.int64), round(tile_um / mpp))
+    if tiles is None:
+        return bag
+    if not tiles.side_is_guessed:
+        tile_um = tile_um or round(tiles.side * mpp, 1)
+    elif tile_um:
+        tiles = replace(tiles, side=round(tile_um / mpp), side_is_guessed=False)
+    recipe = bag.recipe.model_copy(update={"tile_um": tile_um})
+    return replace(bag, recipe=recipe, geometry=replace(tiles, mpp=mpp), coords_um=None)

@@ -1,6 +1,7 @@
 """An open slide with a known resolution, read as RGB on white."""
 
 import math
+from contextlib import ExitStack
 from itertools import pairwise, product
 from pathlib import Path
 from typing import Self
@@ -9,7 +10,7 @@ import numpy as np
 import openslide
 from PIL import Image, JpegImagePlugin, PngImagePlugin
 
-from flowsurv.errors import FlowSurvError
+from flowsurv.errors import FlowSurvError, Option
 from flowsurv.slides.archives import unpack
 from flowsurv.slides.damage import UNREADABLE
 from flowsurv.slides.sources import entry_file
@@ -25,13 +26,12 @@ _WHOLE = 5200
 _DAMAGE = (openslide.OpenSlideError, *UNREADABLE)
 
 
-class UnknownResolutionError(FlowSurvError):
-    """The slide does not say how large its pixels are."""
-
-
 def check_mpp(mpp: float | None) -> None:
     if mpp is not None and not GIVEN_MPP[0] <= mpp <= GIVEN_MPP[1]:
-        raise FlowSurvError(f"Microns per pixel must lie between {GIVEN_MPP[0]} and {GIVEN_MPP[1]:g}, not {mpp:g}.")
+        raise FlowSurvError(
+            f"Microns per pixel must lie between {GIVEN_MPP[0]} and {GIVEN_MPP[1]:g}, not {mpp:g}.",
+            option=Option("mpp"),
+        )
 
 
 class Slide:
@@ -44,20 +44,24 @@ class Slide:
         self.path = path
         check_mpp(mpp)
         self._unpacked = unpack(path)
+        # After one failed read OpenSlide fails every call, so all that is needed of the file is noted here.
         try:
-            self._file = _open(entry_file(self._unpacked.path, path.name))
+            with ExitStack() as on_failure:
+                self._entry = entry_file(self._unpacked.path, path.name)
+                self._file = _open(self._entry)
+                on_failure.callback(self.close)
+                self.size: tuple[int, int] = self._file.dimensions
+                if max(self.size) > MAX_SIDE:
+                    raise FlowSurvError(f"{path.name} is over {MAX_SIDE:,} px wide or high. Export a part of it.")
+                self._scales, stated = self._file.level_downsamples, self._file.properties
+                x, y = (int(stated.get(f"openslide.bounds-{axis}", 0)) for axis in "xy")
+                self.origin = x, y
+                own = float(stated.get(openslide.PROPERTY_NAME_MPP_X, 0))
+                self.file_mpp = own if 0 < own < math.inf else None
+                self.mpp = mpp or self._believed_mpp()
+                on_failure.pop_all()
         except _DAMAGE as error:
             raise self._unreadable(error) from error
-        try:
-            self.size: tuple[int, int] = self._file.dimensions
-            if max(self.size) > MAX_SIDE:
-                raise FlowSurvError(f"{path.name} is over {MAX_SIDE:,} px wide or high. Export a part of it.")
-            self.mpp = mpp or self._stated_mpp()
-        except FlowSurvError:
-            self.close()
-            raise
-        x, y = (int(self._file.properties.get(f"openslide.bounds-{axis}", 0)) for axis in "xy")
-        self.origin = x, y
 
     def __enter__(self) -> Self:
         return self
@@ -96,10 +100,14 @@ class Slide:
     def _piece(
         self, x: int, y: int, size: tuple[int, int], out: tuple[int, int], level: int, scale: float
     ) -> Image.Image:
+        where = (x, y), level, (max(1, round(size[0] / scale)), max(1, round(size[1] / scale)))
         try:
-            region = self._file.read_region(
-                (x, y), level, (max(1, round(size[0] / scale)), max(1, round(size[1] / scale)))
-            )
+            try:
+                region = self._file.read_region(*where)
+            except openslide.OpenSlideError:
+                # The fault may be that of another read, elsewhere in the slide. A fresh handle tells which.
+                fresh = _open(self._entry)
+                region, self._file = fresh.read_region(*where), fresh
         except _DAMAGE as error:
             raise self._unreadable(error) from error
         image = Image.new("RGB", region.size, "white")
@@ -108,19 +116,18 @@ class Slide:
 
     def _level(self, downsample: float) -> tuple[int, float]:
         # Scanners store factors such as 4.0003, which must still serve a request for 4.
-        scales = self._file.level_downsamples
-        level = max(0, int(np.searchsorted(scales, downsample * 1.02, "right")) - 1)
-        return level, scales[level]
+        level = max(0, int(np.searchsorted(self._scales, downsample * 1.02, "right")) - 1)
+        return level, self._scales[level]
 
-    def _stated_mpp(self) -> float:
-        stated = self._file.properties.get(openslide.PROPERTY_NAME_MPP_X)
-        if stated is not None and STATED_MPP[0] <= float(stated) <= STATED_MPP[1]:
-            return float(stated)
-        claim = (
-            "does not state its resolution" if stated is None else f"states an implausible {float(stated):.3g} µm/px"
-        )
-        raise UnknownResolutionError(
-            f"{self.path.name} {claim}. Give its microns per pixel (--mpp): about 0.25 at 40×, 0.5 at 20×."
+    def _believed_mpp(self) -> float:
+        if self.file_mpp and STATED_MPP[0] <= self.file_mpp <= STATED_MPP[1]:
+            return self.file_mpp
+        claim = f"states an implausible {self.file_mpp:.3g} µm/px" if self.file_mpp else "does not state its resolution"
+        raise FlowSurvError(
+            f"{self.path.name} {claim}, so its microns per pixel are needed: about 0.25 at 40×, 0.5 at 20×.",
+            kind="unknown-resolution",
+            option=Option("mpp"),
+            remedy="Give them with {option}.",
         )
 
     def _unreadable(self, error: Exception) -> FlowSurvError:
@@ -132,7 +139,8 @@ class Slide:
         else:
             cause = "it is another kind of file, damaged or incomplete"
         return FlowSurvError(
-            f"{self.path.name} cannot be read as a slide: {cause}. Copy it again, or export it as SVS or OME-TIFF."
+            f"{self.path.name} cannot be read as a slide: {cause}. Copy it again, or export it as SVS or OME-TIFF.",
+            kind="damaged-slide",
         )
 
 

@@ -71,7 +71,7 @@ def entry_file(path: Path, name: str) -> Path:
     if len(slides) > 1:
         raise FlowSurvError(
             f"{name} holds {len(slides)} slides ({slides[0].name}, {slides[1].name}, …). Give each of one patient's "
-            "slides on its own, or encode them all with `flowsurv embed`."
+            "slides on its own."
         )
     if slides and not slides[0].is_dir():
         return slides[0]
@@ -108,8 +108,13 @@ def content_hash(files: Iterable[Path]) -> str:
 
 
 def file_hash(path: Path) -> str:
+    return _file_hash(*file_state(path))
+
+
+def file_state(path: Path) -> tuple[Path, tuple[int, ...]]:
+    """Stays the same for as long as the file does."""
     status = path.stat()
-    return _file_hash(path.resolve(), (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return path.resolve(), (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 @lru_cache(maxsize=4096)

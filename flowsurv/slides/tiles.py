@@ -14,6 +14,7 @@ from flowsurv.slides.archives import unpack
 from flowsurv.slides.bags import Bag
 from flowsurv.slides.encoders.presets import tile_width
 from flowsurv.slides.recipe import Recipe
+from flowsurv.slides.region import Region
 from flowsurv.slides.slide import STATED_MPP, Slide, check_mpp
 from flowsurv.slides.sources import content_files, is_tile_folder
 from flowsurv.slides.tile_files import list_tiles, read_tile
@@ -37,7 +38,7 @@ class Tiles:
 
 
 @contextmanager
-def open_tiles(path: Path, recipe: Recipe, mpp: float | None = None, region: Path | None = None) -> Iterator[Tiles]:
+def open_tiles(path: Path, recipe: Recipe, mpp: float | None = None, region: Region | None = None) -> Iterator[Tiles]:
     """The tissue tiles of a slide, or the tile files in a folder or zip."""
     if not path.exists():
         raise FlowSurvError(f"There is no slide or folder {path}.")
@@ -48,15 +49,14 @@ def open_tiles(path: Path, recipe: Recipe, mpp: float | None = None, region: Pat
         yield tiles_from_files(list_tiles(unpacked.path), recipe, mpp, path)
         return
     with Slide(path, mpp) as slide:
-        tiling = find_tiles(slide, tile_width(recipe), region)
-        coords, side = tiling.coords, tiling.side
+        geometry = find_tiles(slide, tile_width(recipe), region)
+        coords, side = geometry.coords, geometry.side
 
         def read(row: int, pixels: int) -> Image.Image:
             x, y = coords[row].tolist()
             return slide.read(x, y, (side, side), (pixels, pixels))
 
-        blank = np.empty((len(coords), 0), np.float32)
-        bag = Bag(blank, recipe, coords, side, slide.mpp, source=path, slide_size=slide.size, origin=slide.origin)
+        bag = Bag(np.empty((len(coords), 0), np.float32), recipe, geometry, source=path)
         yield Tiles(bag, read, content_files(path), coords[:, 1] << 32 | coords[:, 0], even_order(coords // side))
 
 

@@ -1,14 +1,13 @@
 """Which pixels are H&E-stained tissue, and which grid squares hold enough of it."""
 
 import math
-from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import scipy
 
 from flowsurv.errors import FlowSurvError
-from flowsurv.slides.region import tiles_inside
+from flowsurv.slides.geometry import Geometry
+from flowsurv.slides.region import Region
 from flowsurv.slides.slide import Slide
 from flowsurv.slides.stain import colour_planes, optical_density
 
@@ -25,14 +24,6 @@ _STROKE_UM = 110
 """A pen's line is wider than this; a vessel full of blood or a knot of dark nuclei seldom is."""
 _FRINGE_UM = 1500
 """How far thin ink is followed from where it is unmistakable."""
-
-
-@dataclass(frozen=True)
-class Tiling:
-    """Top-left corners [tiles, 2] as (x, y), and the side of a tile, in level-0 pixels."""
-
-    coords: np.ndarray
-    side: int
 
 
 def stained_pixels(rgb: np.ndarray) -> np.ndarray:
@@ -64,7 +55,7 @@ def tissue_picture(slide: Slide, tile_um: float) -> tuple[np.ndarray, float]:
     return tissue_mask(np.asarray(slide.overview(downsample)), tile_um / cells), downsample
 
 
-def find_tiles(slide: Slide, tile_um: float, region: Path | None = None) -> Tiling:
+def find_tiles(slide: Slide, tile_um: float, region: Region | None = None) -> Geometry:
     """The squares of a `tile_um` grid that hold enough tissue and, given a region, lie mostly inside it."""
     pitch, (columns, rows) = tile_um / slide.mpp, _grid(slide, tile_um)
     mask, downsample = tissue_picture(slide, tile_um)
@@ -76,15 +67,15 @@ def find_tiles(slide: Slide, tile_um: float, region: Path | None = None) -> Tili
     coords, side = np.rint(np.argwhere(share >= enough)[:, ::-1] * pitch).astype(np.int64), round(pitch)
     if not len(coords):
         raise no_tissue(slide.path.name)
-    if region is not None:
-        coords = coords[tiles_inside(region, coords, side, slide.origin, slide.path.name)]
-    return Tiling(coords, side)
+    tiles = Geometry(coords, side, slide.mpp, slide.size, slide.origin, slide.file_mpp)
+    return tiles.take(region.covers(tiles, slide.path.name)) if region else tiles
 
 
 def no_tissue(name: str) -> FlowSurvError:
     return FlowSurvError(
         f"Too little stained tissue was found in {name}: it is empty, or it does not look like H&E. "
-        "Give a brightfield H&E scan in its true colours."
+        "Give a brightfield H&E scan in its true colours.",
+        kind="no-tissue",
     )
 
 

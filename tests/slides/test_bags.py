@@ -19,7 +19,8 @@ from flowsurv.reporting.exports import heatmap_image, tiles_csv, tiles_geojson, 
 from flowsurv.slides import overlay
 from flowsurv.slides.bags import Bag, read_bag, write_bag
 from flowsurv.slides.embed import embed
-from flowsurv.slides.region import region_mask
+from flowsurv.slides.geometry import Geometry
+from flowsurv.slides.region import read_region
 from tests.slides.support import PINK, PURPLE, tissue_grid, write_box, write_grid, write_mrxs
 from tests.support import RECIPE
 
@@ -81,7 +82,7 @@ def test_geojson_is_measured_from_the_scanned_area_even_without_the_slide(counte
     write_bag(embed(write_mrxs(tmp_path / "scan.mrxs", tissue_grid(3, 4), skip=1), RECIPE), tmp_path / "scan.h5")
     case = SlideInput([read_bag(tmp_path / "scan.h5")], [], [])
     (tmp_path / "tiles.geojson").write_text(tiles_geojson(case, one_hot(6, 0)))
-    covered = np.argwhere(region_mask(tmp_path / "tiles.geojson", (100, 100), 16))
+    covered = np.argwhere(read_region(tmp_path / "tiles.geojson").mask((100, 100), 16))
     np.testing.assert_allclose([covered.min(0), covered.max(0)], [[0, 0], [31, 47]], atol=1)
 
 
@@ -148,12 +149,12 @@ def test_results_hold_scores_pictures_and_geojson_for_each_slide(model, counter,
 
 
 def test_an_unfamiliar_slide_is_flagged_on_every_output(model, tmp_path):
-    write_bag(Bag(FEATURES * 20 + 50, RECIPE, COORDS, 128), tmp_path / "odd.h5")
+    write_bag(Bag(FEATURES * 20 + 50, RECIPE, Geometry(COORDS, 128)), tmp_path / "odd.h5")
     (case,) = model.read(tmp_path / "odd.h5")
     explanation = model.explain(case)
     write_results(tmp_path / "out", model.predict([case]), case.slide, explanation)
     for name in ("predictions.json", "curves.csv", "tiles-1.geojson"):
         assert "odd is unlike the slides" in (tmp_path / "out" / name).read_text(encoding="utf-8")
     assert pd.read_csv(tmp_path / "out" / "tiles.csv")["unlike_training"].all()
-    unflagged = replace(case.slide, warnings=[])
+    unflagged = replace(case.slide, notes=[])
     assert heatmap_image(case.slide, explanation).height > heatmap_image(unflagged, explanation).height

@@ -12,6 +12,7 @@ from flowsurv import FlowSurvError
 from flowsurv.cohorts.public.histology import write_pyramid
 from flowsurv.slides.bags import read_bag
 from flowsurv.slides.embed import embed
+from flowsurv.slides.region import read_region
 from flowsurv.slides.slide import Slide
 from flowsurv.slides.stain import normalise
 from flowsurv.slides.tissue import find_tiles
@@ -38,7 +39,7 @@ def test_a_region_restricts_the_tiles(tmp_path):
     feature = {"type": "Feature", "geometry": {"type": "Polygon", "coordinates": [ring]}}
     (tmp_path / "region.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": [feature]}))
     with Slide(square_of_tissue(tmp_path / "slide.tiff", 1.0)) as slide:
-        assert find_tiles(slide, 256, tmp_path / "region.geojson").coords.tolist() == [[768, 0]]
+        assert find_tiles(slide, 256, read_region(tmp_path / "region.geojson")).coords.tolist() == [[768, 0]]
 
 
 def test_transparent_pixels_are_background(tmp_path):

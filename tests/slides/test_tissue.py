@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from flowsurv import FlowSurvError
+from flowsurv.slides.region import read_region
 from flowsurv.slides.slide import Slide
 from flowsurv.slides.tissue import find_tiles, tissue_mask, tissue_picture
 from tests.slides.support import GLASS, PINK, write_box, write_grid
@@ -82,4 +83,4 @@ def test_a_region_off_the_tissue_is_refused(tmp_path, box):
         Slide(write_grid(tmp_path / "slide.tiff", [[PINK]])) as slide,
         pytest.raises(FlowSurvError, match=r"far\.json"),
     ):
-        find_tiles(slide, 256, write_box(tmp_path / "far.json", *box))
+        find_tiles(slide, 256, read_region(write_box(tmp_path / "far.json", *box)))
