@@ -86,12 +86,15 @@ def by_fingerprints(prints: Fingerprints, inputs: Inputs, width: int) -> list[Se
 
 
 def by_risks(
-    folds: Mapping[int, FoldModel], heldout: pd.DataFrame, patients: pd.DataFrame, inputs: Inputs
+    folds: Mapping[int, FoldModel], heldout: pd.DataFrame, patients: pd.DataFrame, inputs: Inputs, namesakes: bool
 ) -> list[Sequence[Likeness]]:
     """For a model that was stored without fingerprints: the same data give the same held-out risk again.
 
     One number can agree by chance, so it takes both the slide and the genes to know a patient under another name.
+    With only one of them, and no `namesakes` to check, there is nothing to find out.
     """
+    if not namesakes and not inputs.has[:, :2].all(1).any():
+        return [[Likeness.unknown(len(patients))]] * len(inputs)
     encoded = {number: Ensemble.encode([fold], inputs) for number, fold in folds.items()}
     whole = {"slide": inputs.has[:, 0], "genes": inputs.genes.isfinite().all(1) & inputs.has[:, 1]}
     stored, risks = [], []

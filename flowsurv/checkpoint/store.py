@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ from flowsurv.files.atomic import check_free, new_folder
 from flowsurv.files.tables import as_text, from_text
 from flowsurv.files.text_files import read_text
 from flowsurv.files.versioned import read_versioned, write_versioned
-from flowsurv.identifiers import Roster
+from flowsurv.identifiers import Roster, barcode
 from flowsurv.model.batches import Inputs
 from flowsurv.model.fold import FoldModel
 from flowsurv.runtime.device import best_device
@@ -86,7 +87,8 @@ class Checkpoint:
         if self.fingerprints:
             found = by_fingerprints(self.fingerprints, inputs, self.card.layout.tile_features)
         else:
-            found = by_risks(self.folds, self.heldout, self.patients, inputs)
+            namesakes = [any(self.roster.find(name) and not barcode(name) for name in own) for own in names]
+            found = by_risks(self.folds, self.heldout, self.patients, inputs, any(namesakes))
         return [weigh(own, self.roster, self.patients.index, like) for own, like in zip(names, found, strict=True)]
 
     def _tensors(self) -> dict[str, torch.Tensor]:
@@ -111,6 +113,21 @@ class Checkpoint:
         write_versioned(folder / CARD, self.card, FORMAT_VERSION)
         tensors = self._tensors()
         (folder / WEIGHTS).write_bytes(save(tensors, {"sha256": _checksum(folder, tensors)}))
+
+
+class Loaded(Protocol):
+    """Something that holds a checkpoint, as `flowsurv.Model` does."""
+
+    checkpoint: Checkpoint
+
+
+AnyModel = Checkpoint | Loaded | str | Path
+
+
+def as_checkpoint(model: AnyModel) -> Checkpoint:
+    if isinstance(model, str | Path):
+        return load_checkpoint(model)
+    return model if isinstance(model, Checkpoint) else model.checkpoint
 
 
 def check_target(folder: Path, overwrite: bool) -> None:
