@@ -188,8 +188,8 @@ def _assess(
 ) -> SlideInput:
     """Add what the features show. One of the model's own patients is judged by the fold that never saw them."""
     names = [name for bag in bags for name in bag.names]
-    own = {int(model.patients.at[patient, "fold"]) for name in names if (patient := model.roster.find(name))}
-    folds = [network for fold, network in model.folds.items() if not own or fold in own]
+    known = model.recognise(names, SlideInput(bags, names, []).features)
+    folds = [model.folds[known.fold]] if known else model.folds.values()
     unfamiliar, records, found = [], [], []
     for index, (bag, region) in enumerate(zip(bags, regions, strict=True)):
         features = torch.from_dlpack(bag.features)

@@ -29,8 +29,13 @@ _VERSION = 2
 _SAVE_SECONDS = 10
 _SAVE_TILES = 2048
 
-TileMemory = dict[object, list[tuple[np.ndarray, np.ndarray]]]
-"""An empty dict, in which its holder keeps encoded tiles for as long as it likes, whatever the cache on disk does."""
+
+class TileMemory(dict[object, list[tuple[np.ndarray, np.ndarray]]]):
+    """Encoded tiles, kept for as long as their holder keeps this object, whatever the cache on disk does."""
+
+    @property
+    def nbytes(self) -> int:
+        return sum(features.nbytes for parts in [*self.values()] for _, features in parts)
 
 
 class TileCache:

@@ -2,35 +2,72 @@
 
 import textwrap
 from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
 from plotly.colors import sequential
 
+from flowsurv.errors import FlowSurvError
 from flowsurv.slides.archives import unpack
-from flowsurv.slides.bags import Bag, is_bag
+from flowsurv.slides.bags import Bag
 from flowsurv.slides.colours import tint
+from flowsurv.slides.geometry import Geometry
 from flowsurv.slides.slide import Slide
 from flowsurv.slides.tile_files import read_tile
 from flowsurv.slides.tissue import tissue_picture
 
 COLOURS = sequential.Viridis
+_LONGEST = 3072
+_FINEST = 16
+"""Picture pixels along a tile's side."""
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A picture that is clear where there is no tile. `box` is its left, top, width and height on the slide."""
+
+    image: Image.Image
+    box: list[float]
+
+
+def paint(tiles: Geometry, shares: np.ndarray, colours: Sequence[str] = COLOURS) -> Layer:
+    """Each tile in the colour of its share, from 0 to 1. Where tiles overlap, their shares are averaged."""
+    origin = tiles.coords.min(0)
+    cells = int(np.clip(_LONGEST * tiles.side // (np.ptp(tiles.coords, axis=0).max() + tiles.side), 1, _FINEST))
+    pixel = max(tiles.side / cells, np.ptp(tiles.coords, axis=0).max() / _LONGEST)
+    corners = np.rint((tiles.coords - origin) / pixel).astype(int)
+    size = corners.max(0) + cells
+    total, count = np.zeros((2, *size[::-1]), np.float32)
+    for (x, y), share in zip(corners.tolist(), shares.clip(0, 1).tolist(), strict=True):
+        total[y : y + cells, x : x + cells] += share
+        count[y : y + cells, x : x + cells] += 1
+    index = np.where(count > 0, 1.5 + 254 * total / count.clip(1), 0)
+    return Layer(indexed(index, tint(np.linspace(0, 1, 255), colours)), [*origin.tolist(), *(size * pixel).tolist()])
+
+
+def indexed(index: np.ndarray, palette: np.ndarray) -> Image.Image:
+    """A picture in which 0 is clear, and 1 is the first colour of the palette."""
+    image = Image.fromarray(index.astype(np.uint8))
+    image.putpalette(bytes(3) + palette.tobytes())
+    image.info["transparency"] = 0
+    return image
 
 
 def has_pictures(bag: Bag) -> bool:
     """Whether the bag's slide or tile files are at hand."""
-    return bag.source is not None and not is_bag(bag.source)
+    return bag.pictures is not None
 
 
 def overview(bag: Bag, longest: int = 1400) -> tuple[Image.Image, float]:
-    """The bag's slide, or blank glass in its place, and how many level-0 pixels each of its pixels covers."""
-    if not has_pictures(bag):
-        assert bag.coords is not None and bag.side is not None
-        extent = np.maximum(bag.geometry.slide_size or bag.coords.max(0) + bag.side, 1)
+    """The bag's slide, or blank glass in its place, and how many of the slide's pixels each of its pixels covers."""
+    tiles = _placed(bag)
+    if bag.pictures is None:
+        extent = np.maximum(tiles.slide_size or tiles.coords.max(0) + tiles.side, 1)
         width, height = np.ceil(extent * longest / extent.max()).astype(int).tolist()
         return Image.new("RGB", (width, height), "white"), float(extent.max() / longest)
-    assert bag.source is not None
-    with Slide(bag.source, bag.mpp) as slide:
+    with Slide(bag.pictures, tiles.mpp) as slide:
         downsample = max(slide.size) / longest
         return slide.overview(downsample), downsample
 
@@ -45,12 +82,13 @@ def heatmap(
 ) -> Image.Image:
     """Each tile of the `overview` tinted by its percentile, and the tiles in `marks` outlined and labelled."""
     image, downsample = picture
-    boxes = _boxes(bag, downsample)
-    layer = np.zeros((image.height, image.width, 4), dtype=np.uint8)
-    for (left, top, right, bottom), colour in zip(boxes, tints(percentile), strict=True):
-        layer[top:bottom, left:right] = (*colour, 255 * opacity)
-    painted = Image.alpha_composite(image.convert("RGBA"), Image.fromarray(layer)).convert("RGB")
-    draw = ImageDraw.Draw(painted)
+    layer = paint(_placed(bag), percentile / 100)
+    left, top, width, _ = layer.box
+    scale = layer.image.width / width
+    extent = (np.array([0, 0, *image.size]) * downsample - (left, top, left, top)) * scale
+    tinted = layer.image.convert("RGBA").transform(image.size, Image.Transform.EXTENT, extent.tolist())
+    painted = Image.composite(Image.blend(image, tinted.convert("RGB"), opacity), image, tinted)
+    draw, boxes = ImageDraw.Draw(painted), _boxes(_placed(bag), downsample)
     for tile, label in marks.items():
         draw.rectangle(boxes[tile], outline="black", width=3)
         corner = boxes[tile][0] + 8, boxes[tile][1] + 4
@@ -58,27 +96,25 @@ def heatmap(
     return painted
 
 
-def tile_pictures(bag: Bag, tiles: list[int], pixels: int = 224) -> list[Image.Image]:
+def tile_pictures(bag: Bag, rows: list[int], pixels: int = 224) -> list[Image.Image]:
     """These tiles in their own colours."""
-    assert bag.source is not None
-    if bag.coords is None or bag.side is None:
-        unpacked = unpack(bag.source)
-        return [read_tile(unpacked.path / bag.tile_names[tile]).resize((pixels, pixels)) for tile in tiles]
-    with Slide(bag.source, bag.mpp) as slide:
-        return [slide.read(x, y, (bag.side, bag.side), (pixels, pixels)) for x, y in bag.coords[tiles].tolist()]
+    if (tiles := bag.geometry) is None:
+        unpacked = unpack(_pictures(bag))
+        return [read_tile(unpacked.path / bag.tile_names[row]).resize((pixels, pixels)) for row in rows]
+    with Slide(_pictures(bag), tiles.mpp) as slide:
+        return [slide.read(x, y, (tiles.side, tiles.side), (pixels, pixels)) for x, y in tiles.coords[rows].tolist()]
 
 
 def tissue(bag: Bag) -> Image.Image:
     """The bag's slide with all but the tissue mask greyed, its tiles outlined, and their count."""
-    assert bag.source is not None and bag.side is not None
-    image, downsample = overview(bag)
-    with Slide(bag.source, bag.mpp) as slide:
-        mask, scale = tissue_picture(slide, bag.recipe.tile_um or bag.side * slide.mpp)
+    tiles, (image, downsample) = _placed(bag), overview(bag)
+    with Slide(_pictures(bag), tiles.mpp) as slide:
+        mask, scale = tissue_picture(slide, bag.recipe.tile_um or tiles.side * slide.mpp)
         extent = 0, 0, slide.size[0] / scale, slide.size[1] / scale
     kept = Image.fromarray(mask).transform(image.size, Image.Transform.EXTENT, extent)
     painted = Image.composite(image, Image.blend(image, Image.new("RGB", image.size, "grey"), 0.65), kept)
     draw = ImageDraw.Draw(painted)
-    for box in _boxes(bag, downsample):
+    for box in _boxes(tiles, downsample):
         draw.rectangle(box, outline="darkgreen")
     return captioned(painted, [f"Tiles (outlined): {len(bag.features):,}. What is greyed is not taken for tissue."])
 
@@ -96,8 +132,19 @@ def captioned(image: Image.Image, lines: Sequence[str], legend: bool = False) ->
     return canvas
 
 
-def _boxes(bag: Bag, downsample: float) -> list[list[int]]:
+def _placed(bag: Bag) -> Geometry:
+    if bag.geometry is None:
+        raise FlowSurvError(f"{bag.file_name} does not say where its tiles lie, so they cannot be drawn.")
+    return bag.geometry
+
+
+def _pictures(bag: Bag) -> Path:
+    if bag.pictures is None:
+        raise FlowSurvError(f"{bag.file_name} holds no pictures. Give the slide that it was made from as well.")
+    return bag.pictures
+
+
+def _boxes(tiles: Geometry, downsample: float) -> list[list[int]]:
     """Left, top, right and bottom of each tile, at least a pixel wide."""
-    assert bag.coords is not None and bag.side is not None
-    first, last = (np.rint((bag.coords + shift) / downsample).astype(int).clip(0) for shift in (0, bag.side))
+    first, last = (np.rint((tiles.coords + shift) / downsample).astype(int).clip(0) for shift in (0, tiles.side))
     return np.hstack([first, np.maximum(last, first + 1)]).tolist()
