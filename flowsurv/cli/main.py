@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import flowsurv
-from flowsurv.cli import app, compare, data, embed, evaluate, predict, train
+from flowsurv.cli import app, compare, data, embed, evaluate, models, predict, train
 from flowsurv.cli.console import as_flag, note, print_in_any_encoding
 from flowsurv.errors import FlowSurvError
 from flowsurv.runtime import startup
@@ -19,7 +19,7 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (app.app, predict.predict, embed.embed, train.train, evaluate.evaluate, compare.compare):
+for command in (app.app, models.models, predict.predict, embed.embed, train.train, evaluate.evaluate, compare.compare):
     cli.command()(command)
 cli.add_typer(data.commands, name="data")
 
