@@ -7,7 +7,7 @@ from typing import Any
 _HOMES = {
     "FlowSurvError": "errors",
     "Model": "api",
-    "Prediction": "prediction.predict",
+    "Prediction": "prediction.results",
     "Recipe": "slides.recipe",
     "Settings": "training.settings",
     "embed": "slides.embed",

@@ -9,7 +9,14 @@ from contextlib import contextmanager
 from flowsurv.errors import Option
 from flowsurv.runtime.progress import Progress
 
-_FLAGS = {"case_id": "--case", "cancer_type": "--type", "columns": "--column", "covariates": "--covariate"}
+_FLAGS = {
+    "case_id": "--case",
+    "cancer_type": "--type",
+    "columns": "--column",
+    "covariates": "--covariate",
+    "parent": "--from",
+    "region_classes": "--region-class",
+}
 _PLAIN = str.maketrans({"µ": "u", "×": "x", "…": "...", "–": "-", "−": "-", "“": '"', "”": '"'})
 
 
@@ -30,6 +37,8 @@ def print_in_any_encoding() -> None:
 
 def as_flag(option: Option) -> str:
     """The command line's name for an option."""
+    if option.name == "clinical" and option.key:
+        return f"--{option.key}" if option.key in ("age", "sex", "stage", "grade") else f"--covariate {option.key}=…"
     flag = _FLAGS.get(option.name, f"--{option.name.replace('_', '-')}")
     return f"{flag} {option.key}=…" if option.key else flag
 

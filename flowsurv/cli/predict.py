@@ -1,24 +1,20 @@
 """`flowsurv predict`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 import typer
 
 from flowsurv.cli.console import as_flag, progress_bars
 from flowsurv.cli.options import AsJson, CheckpointName, CopyNumber, Encoder, Genes, Mutations, Reference, RnaUnit
-from flowsurv.errors import as_lines
+from flowsurv.errors import FlowSurvError
 from flowsurv.files.atomic import check_free
-
-if TYPE_CHECKING:
-    from flowsurv.checkpoint.card import Card
-    from flowsurv.prediction.predict import Prediction
 
 
 def predict(
     checkpoint: CheckpointName,
     slide: Annotated[
-        list[Path] | None, typer.Option(help="A slide, a folder of tiles or a bag. Repeat for more.")
+        list[Path] | None, typer.Option(help="A slide, a folder of tiles or a bag. Repeat for more of one patient.")
     ] = None,
     genes: Genes = None,
     mutations: Mutations = None,
@@ -26,73 +22,58 @@ def predict(
     reference: Reference = None,
     unit: RnaUnit = None,
     cancer_type: Annotated[
-        str | None, typer.Option("--type", metavar="T", help="The cancer type of your own reference, such as GBM.")
+        str | None, typer.Option("--type", metavar="T", help="The cancer type of the tumours, such as GBM.")
     ] = None,
     case: Annotated[str | None, typer.Option(metavar="ID", help="The patient's id; picks their gene sample.")] = None,
     mpp: Annotated[float | None, typer.Option(help="Microns per pixel, if the slide lacks it or has it wrong.")] = None,
-    region: Annotated[Path | None, typer.Option(metavar="GEOJSON", help="Use only the tiles in this region.")] = None,
+    region: Annotated[
+        list[Path] | None, typer.Option(metavar="GEOJSON", help="Use only the tiles in this region. One a slide.")
+    ] = None,
+    region_class: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="The region's class that marks tumour. Repeat for more.")
+    ] = None,
     encoder: Encoder = None,
     age: Annotated[str | None, typer.Option(metavar="N", help="Years at diagnosis.")] = None,
     sex: Annotated[str | None, typer.Option(metavar="S", help="female or male.")] = None,
     stage: Annotated[str | None, typer.Option(metavar="S", help="I to IV.")] = None,
     grade: Annotated[str | None, typer.Option(metavar="G", help="1 to 4, low or high.")] = None,
+    covariate: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Any covariate of the model. Repeat for more.")
+    ] = None,
+    same_patient: Annotated[
+        bool, typer.Option("--same-patient", help="Join inputs that are named after different patients.")
+    ] = False,
+    other_cancer: Annotated[
+        bool, typer.Option("--other-cancer", help="Score a TCGA patient of another cancer than the model's.")
+    ] = False,
     json: AsJson = False,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write the results to this new folder.")] = None,
 ) -> None:
-    """Predict survival from a slide, genes, clinical facts or any mix of them."""
+    """Predict survival from a slide, genes, covariates or any mix of them."""
     if out:
         check_free(out)
+    values = _covariates({"age": age, "sex": sex, "stage": stage, "grade": grade}, covariate or [])
     from flowsurv.api import load
-    from flowsurv.reporting.exports import as_json, write_results
+    from flowsurv.cli.predict_text import in_full
+    from flowsurv.reporting.exports import as_json
 
     model = load(checkpoint)
-    facts = {name: value for name, value in {"age": age, "sex": sex, "stage": stage, "grade": grade}.items() if value}
+    options: dict[str, Any] = {"mutations": mutations, "copy_number": copy_number, "reference": reference}
+    options |= {"unit": unit, "cancer_type": cancer_type, "encoder": encoder, "other_cancer": other_cancer}
     with progress_bars() as progress:
-        cases = model.read(
-            slide or (),
-            genes,
-            facts,
-            case_id=case,
-            mutations=mutations,
-            copy_number=copy_number,
-            reference=reference,
-            unit=unit,
-            cancer_type=cancer_type,
-            mpp=mpp,
-            region=region,
-            encoder=encoder,
-            progress=progress,
-        )
+        options |= {"case_id": case, "mpp": mpp, "region": region, "region_classes": region_class or ()}
+        cases = model.read(slide, genes, values, same_patient=same_patient, progress=progress, **options)
     predictions = model.predict(cases)
     if out:
-        write_results(out, predictions, cases[0].slide, model.explain(cases[0]) if slide else None, as_flag)
-    print(as_json(predictions, as_flag) if json else _report(model.card, predictions))
+        model.write(out, predictions, cases[0], as_flag)
+    print(as_json(predictions, as_flag) if json else in_full(model.card, predictions))
 
 
-def _report(card: "Card", predictions: "list[Prediction]") -> str:
-    lines = []
-    for p in predictions:
-        years = ", ".join(f"{year} y {value:.0%}" for year in (1, 3, 5) if (value := p.at(12 * year)) is not None)
-        median = f"not reached by {p.times[-1]:.0f}" if p.median is None else f"{p.median:.0f}"
-        lines += [
-            f"{p.case_id}, from {p.inputs}" + (f" ({p.recovered} recovered)" if p.recovered else ""),
-            f"  Risk {p.risk:+.3f}, percentile {p.percentile:.0f} of the training cohort",
-            f"  Survival: {years or 'follow-up is under a year'}; median {median} months",
-            *_gene_lines(p, by_group=len(predictions) == 1),
-            *(f"  Note: {warning}" for warning in as_lines(p.notes, as_flag)),
-        ]
-    score = card.c_index_text(predictions[0].inputs)
-    return "\n".join([*lines, f"{card.cohort.title}: held-out C-index on these inputs {score}. {card.intended_use}"])
-
-
-def _gene_lines(p: "Prediction", by_group: bool) -> list[str]:
-    if not (coverage := p.gene_coverage):
-        return []
-    kinds, groups = (
-        ", ".join(f"{name} {share}" for name, share in part.items()) for part in (coverage.kinds, coverage.groups)
-    )
-    return [
-        *([f"  RNA unit: {p.gene_unit}; reference: {p.gene_reference or 'none needed'}"] if p.gene_unit else []),
-        f"  Gene features: {coverage} ({kinds})",
-        *([f"  By group: {groups}"] if by_group and len(coverage.groups) > 1 else []),
-    ]
+def _covariates(usual: dict[str, str | None], others: list[str]) -> dict[str, str]:
+    values = {name: value for name, value in usual.items() if value}
+    for name, equals, value in (text.partition("=") for text in others):
+        if not equals:
+            raise FlowSurvError(f"--covariate needs NAME=VALUE, such as age=61, not '{name}'.")
+        if values.setdefault(name.strip().casefold(), value) != value:
+            raise FlowSurvError(f"The covariate {name} is given twice. Give one value.")
+    return values

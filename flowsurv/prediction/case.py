@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import torch
 
 from flowsurv.checkpoint.store import Checkpoint
 from flowsurv.cohorts.clinical import FACTS, parse_fact
-from flowsurv.errors import UNTRUSTWORTHY, FlowSurvError, Note, Option, Severity
+from flowsurv.errors import FlowSurvError, Note, Option, Severity
 from flowsurv.identifiers import Roster, barcode, sample_type
 from flowsurv.input_sets import MODALITIES, members_of, set_name
 from flowsurv.model.layout import Layout
@@ -33,6 +34,8 @@ class Case:
     clinical_notes: list[Note] = field(default_factory=list)
     read_for: str | None = None
     """The `identity` of the model for which it was checked and scaled."""
+    covariates: dict[str, str] = field(default_factory=dict)
+    """The values of `clinical` by name, as people write them."""
     refused: list[Note] = field(default_factory=list)
     """The refusals of inputs that were given for this patient and could not be used."""
     left_out: dict[str, Note] = field(default_factory=dict)
@@ -50,7 +53,7 @@ class Case:
     def notes_on(self, inputs: str) -> list[Note]:
         """The case's own notes, and those of these inputs."""
         parts = {
-            "slide": slide_notes(self.slide) if self.slide else [],
+            "slide": self.slide.notes if self.slide else [],
             "genes": self.genes.notes if self.genes else [],
             "clinical": self.clinical_notes,
         }
@@ -61,6 +64,21 @@ class Case:
         of_inputs = (note for name in members_of(inputs) for note in parts[name])
         return [*refused, *self.notes, *self.left_out_of(inputs), *of_inputs]
 
+    def record(self, inputs: str) -> dict[str, Any]:
+        """What a result from these inputs was made from, as plain data.
+
+        Each slide's entry has its file, the resolution that was used, typed and stated, and its region's outline.
+        """
+        slide, genes = self.slide if "slide" in inputs else None, self.genes if "genes" in inputs else None
+        return {
+            "slides": [record.to_dict() for record in slide.records] if slide else [],
+            "gene_sample": genes.sample if genes else None,
+            "gene_files": genes.files if genes else [],
+            "covariates": self.covariates if "clinical" in inputs else {},
+            "left_out": [note.text for note in self.left_out_of(inputs)],
+            "refused": [note.text for note in self.refused],
+        }
+
 
 class Cases(list[Case]):
     """A list of cases. `refused` gives, by name, the reason for each sample of the file that could not become one."""
@@ -68,13 +86,6 @@ class Cases(list[Case]):
     def __init__(self) -> None:
         super().__init__()
         self.refused: dict[str, Note] = {}
-
-
-def slide_notes(slide: SlideInput) -> list[Note]:
-    return getattr(slide, "notes", None) or [
-        Note(line, line, Severity.UNRELIABLE if UNTRUSTWORTHY in line else Severity.WARNING)
-        for line in getattr(slide, "warnings", [])
-    ]
 
 
 def make_cases(
@@ -146,14 +157,21 @@ def _case(
         text = "This model was trained on simulated data: its result says nothing about a real patient."
         notes.append(Note("simulated", text))
 
-    patients = sorted({patient for name in names if (patient := model.roster.find(name) or barcode(name))})
-    fold = None
-    if patients and patients[0] in model.patients.index:
-        fold = int(model.patients.at[patients[0], "fold"])
-        text = f"{patients[0]} is in the training cohort, so only the model that never saw them (fold {fold}) is used."
-        notes.append(Note("training-patient", text, Severity.INFO))
-    name = case_id or (genes.sample if genes else next(iter([*patients, *names]), "case"))
-    return Case(name, slide, genes, values, fold, notes, _clinical_notes(model, values), model.identity, list(refused))
+    known = model.recognise(names, slide.features if slide else None, genes.values if genes else None)
+    if known:
+        notes.append(known.note)
+    ids = [known.case_id] if known and not known.by_data else [code for name in names if (code := barcode(name))]
+    return Case(
+        case_id or (genes.sample if genes else next(iter([*ids, *names]), "case")),
+        slide,
+        genes,
+        values,
+        fold=known.fold if known else None,
+        notes=notes,
+        clinical_notes=_clinical_notes(model, values),
+        read_for=model.identity,
+        refused=list(refused),
+    )
 
 
 def _clinical_notes(model: Checkpoint, values: Mapping[str, float]) -> list[Note]:

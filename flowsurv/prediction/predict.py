@@ -2,73 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from flowsurv.checkpoint.store import Checkpoint
-from flowsurv.errors import FlowSurvError, Note, Severity, as_lines
-from flowsurv.genes.coverage import Coverage
+from flowsurv.errors import FlowSurvError, Note, Severity
 from flowsurv.input_sets import members_of, set_name
-from flowsurv.metrics.kaplan_meier import GROUP_NAMES, risk_group
 from flowsurv.model.batches import Inputs
 from flowsurv.model.ensemble import Ensemble
 from flowsurv.model.readout import BAND
 from flowsurv.prediction.case import Case, clinical_values
+from flowsurv.prediction.results import Prediction
 
 _CASES_A_BATCH = 32
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """`times` are months from diagnosis, up to where the training cohort's follow-up runs out.
-
-    The band (`lower`, `upper`) holds 90% of the ensemble's members and, with a modality missing, of the flow's draws
-    for it. It is not a confidence interval.
-    """
-
-    case_id: str
-    inputs: str
-    risk: float
-    """Log hazard ratio against an average training patient. Higher means earlier death."""
-    percentile: float
-    """From 0 to 100, among the training patients on the same inputs."""
-    times: list[float]
-    survival: list[float]
-    lower: list[float]
-    upper: list[float]
-    notes: list[Note]
-    """The gravest first."""
-    recovered: str | None
-    fold: int | None
-    """For one of the model's own patients, the one fold model that was used."""
-    gene_unit: str | None = None
-    gene_reference: str | None = None
-    gene_coverage: Coverage | None = None
-    """With genes among the inputs: what the RNA was read as and placed against, and which features were known."""
-
-    @property
-    def warnings(self) -> list[str]:
-        """The notes, in words."""
-        return as_lines(self.notes)
-
-    @property
-    def group(self) -> str | None:
-        """The third of the training cohort that the risk falls in. A result that cannot be relied on has none."""
-        if any(note.severity == Severity.UNRELIABLE for note in self.notes):
-            return None
-        return GROUP_NAMES[3][int(risk_group(np.array(self.percentile), 3))]
-
-    def at(self, months: float) -> float | None:
-        """None beyond the follow-up."""
-        return float(np.interp(months, self.times, self.survival)) if months <= self.times[-1] else None
-
-    @property
-    def median(self) -> float | None:
-        """Months; None if the curve stays above one half."""
-        return float(np.interp(-0.5, -np.array(self.survival), self.times)) if self.survival[-1] <= 0.5 else None
 
 
 def predict(model: Checkpoint, cases: Sequence[Case], inputs: str | None = None) -> list[Prediction]:
@@ -115,6 +63,9 @@ def score(model: Checkpoint, cases: Sequence[Case], ensemble: Ensemble, inputs: 
     ]
     predictions = []
     for row, case in enumerate(cases):
+        if not (np.isfinite(risk[row]) and np.isfinite(drawn[row]).all()):
+            text = f"The inputs of {case.case_id} ({inputs}) hold values too extreme to give a result. Check the files."
+            raise FlowSurvError(text, kind="not-finite")
         genes = case.genes if "genes" in inputs else None
         prediction = Prediction(
             case_id=case.case_id,
@@ -131,6 +82,7 @@ def score(model: Checkpoint, cases: Sequence[Case], ensemble: Ensemble, inputs: 
             gene_unit=genes.unit if genes else None,
             gene_reference=genes.reference if genes else None,
             gene_coverage=genes.coverage if genes else None,
+            made_from=case.record(inputs),
         )
         predictions.append(prediction)
     return predictions

@@ -22,8 +22,6 @@ class CaseResults:
     and genes with other covariates, its encoding serves again.
     """
 
-    gene_tokens = None
-
     def __init__(
         self, model: Checkpoint, case: Case, left_out: LeftOut | None = None, earlier: "CaseResults | None" = None
     ) -> None:

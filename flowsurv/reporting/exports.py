@@ -1,7 +1,7 @@
 """Predictions as files."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -13,12 +13,10 @@ from flowsurv.checkpoint.card import INTENDED_USE
 from flowsurv.errors import FlowSurvError, Wording, as_lines, in_python
 from flowsurv.files.atomic import new_folder
 from flowsurv.files.tables import as_text
-from flowsurv.prediction.case import slide_notes
 from flowsurv.prediction.explain import Explanation
-from flowsurv.prediction.predict import Prediction
+from flowsurv.prediction.results import Prediction, Predictions
 from flowsurv.prediction.slide_input import SlideInput
 from flowsurv.slides import overlay
-from flowsurv.slides.sources import slide_name
 
 _SCORES = ["attention", "percentile", "risk"]
 
@@ -26,20 +24,31 @@ _SCORES = ["attention", "percentile", "risk"]
 def as_json(predictions: Sequence[Prediction], wording: Wording = in_python) -> str:
     def fields(p: Prediction) -> dict[str, object]:
         notes = [{"kind": n.kind, "severity": n.severity.name.lower(), "text": n.worded(wording)} for n in p.notes]
-        return asdict(p) | {"group": p.group, "notes": notes, "warnings": as_lines(p.notes, wording)}
+        return asdict(p) | {
+            "group": p.group,
+            "median": p.median,
+            "notes": notes,
+            "warnings": as_lines(p.notes, wording),
+        }
 
     return json.dumps([fields(prediction) for prediction in predictions], allow_nan=False)
 
 
+def scores_csv(predictions: Predictions, wording: Wording = in_python) -> str:
+    """One row a patient. A value that does not exist is an empty cell."""
+    table = predictions.to_frame(wording)
+    guarded = {name: table[name].map(as_text) for name in ("case_id", "warnings")}
+    return table.assign(**guarded).to_csv(index=False, lineterminator="\n")
+
+
 def curves_table(predictions: Sequence[Prediction], wording: Wording = in_python) -> pd.DataFrame:
-    return pd.concat(
-        pd.DataFrame(
-            {"case_id": as_text(p.case_id), "inputs": p.inputs, "months": p.times}
-            | {"survival": p.survival, "lower": p.lower, "upper": p.upper}
-            | {"warnings": as_text(" ".join(as_lines(p.notes, wording)))}
+    tables = (
+        p.to_frame().assign(
+            case_id=as_text(p.case_id), inputs=p.inputs, warnings=as_text(" ".join(as_lines(p.notes, wording)))
         )
         for p in predictions
     )
+    return pd.concat(tables)[["case_id", "inputs", "months", "survival", "lower", "upper", "warnings"]]
 
 
 def tiles_csv(slide: SlideInput, explanation: Explanation) -> str:
@@ -47,26 +56,24 @@ def tiles_csv(slide: SlideInput, explanation: Explanation) -> str:
     tables = []
     for index, bag in enumerate(slide.bags):
         scores = _scores(explanation, index)
-        x, y = (None, None) if bag.coords is None else bag.coords.T
+        x, y, side = (*tiles.coords.T, tiles.side) if (tiles := bag.geometry) else (None, None, None)
         place = {
-            "slide": as_text(slide_name(bag.source or Path("slide"))),
+            "slide": as_text(bag.name),
             "tile": np.arange(len(scores)),
             "file": [as_text(name) for name in bag.tile_names] or None,
         }
-        table = pd.DataFrame(place | {"x": x, "y": y, "side": bag.side}).astype(
-            dict.fromkeys(("x", "y", "side"), "Int64")
-        )
+        table = pd.DataFrame(place | {"x": x, "y": y, "side": side}).astype(dict.fromkeys(("x", "y", "side"), "Int64"))
         tables.append(table.join(scores).assign(unlike_training=index in slide.unfamiliar))
     return pd.concat(tables).to_csv(index=False, float_format="%.6g", lineterminator="\n")
 
 
 def tiles_geojson(slide: SlideInput, explanation: Explanation, bag: int = 0, wording: Wording = in_python) -> str:
     """One bag's tiles as QuPath tile objects, coloured like the heatmap, with the scores as measurements."""
-    chosen, scores = slide.bags[bag], _scores(explanation, bag)
-    if chosen.coords is None or chosen.side is None:
+    tiles, scores = slide.bags[bag].geometry, _scores(explanation, bag)
+    if tiles is None:
         raise FlowSurvError("These tiles have no positions in pixels. Give the slide, alone or with its bag.")
-    square = chosen.side * np.array([[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]])
-    rings = (chosen.coords - (chosen.origin or (0, 0)))[:, None] + square
+    square = tiles.side * np.array([[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]])
+    rings = (tiles.coords - (tiles.origin or (0, 0)))[:, None] + square
     colours = overlay.tints(scores["percentile"].to_numpy())
     measured = scores.assign(unlike_training=int(bag in slide.unfamiliar)).to_dict("records")
     features = [
@@ -77,9 +84,7 @@ def tiles_geojson(slide: SlideInput, explanation: Explanation, bag: int = 0, wor
         }
         for ring, colour, measurements in zip(rings.tolist(), colours.tolist(), measured, strict=True)
     ]
-    return json.dumps(
-        {"type": "FeatureCollection", "features": features, "warnings": as_lines(slide_notes(slide), wording)}
-    )
+    return json.dumps({"type": "FeatureCollection", "features": features, "warnings": as_lines(slide.notes, wording)})
 
 
 def heatmap_image(
@@ -90,31 +95,41 @@ def heatmap_image(
     opacity = 0.45 if overlay.has_pictures(chosen) else 1
     image = overlay.heatmap(chosen, overlay.overview(chosen), percentile, {}, opacity)
     scale = f"Attention, from lowest to highest; {len(percentile):,} tiles. {INTENDED_USE}"
-    return overlay.captioned(image, [scale, *as_lines(slide_notes(slide), wording)], legend=True)
+    return overlay.captioned(image, [scale, *as_lines(slide.notes, wording)], legend=True)
 
 
 def write_results(
     folder: Path,
-    predictions: Sequence[Prediction],
-    slide: SlideInput | None,
-    explanation: Explanation | None,
+    predictions: Predictions,
+    slide: SlideInput | None = None,
+    explanation: Explanation | None = None,
     wording: Wording = in_python,
 ) -> None:
-    """`predictions.json` and `curves.csv`; with slides, `tiles.csv`, and pictures and GeoJSON for each."""
+    """`scores.csv`, `predictions.json` and `curves.csv`. One case's explanation adds the files of its tiles."""
     with new_folder(folder) as partial:
-        (partial / "predictions.json").write_text(as_json(predictions, wording), encoding="utf-8")
-        curves_table(predictions, wording).to_csv(partial / "curves.csv", index=False)
-        if slide is None or explanation is None:
-            return
-        (partial / "tiles.csv").write_text(tiles_csv(slide, explanation), encoding="utf-8")
-        for index, bag in enumerate(slide.bags):
-            if bag.coords is None:
-                continue
-            heatmap_image(slide, explanation, index, wording).save(partial / f"heatmap-{index + 1}.png")
-            geojson = tiles_geojson(slide, explanation, index, wording)
-            (partial / f"tiles-{index + 1}.geojson").write_text(geojson, encoding="utf-8")
+        for name, content in _files(predictions, slide, explanation, wording):
+            if isinstance(content, str):
+                (partial / name).write_text(content, encoding="utf-8")
+            else:
+                content.save(partial / name)
+
+
+def _files(
+    predictions: Predictions, slide: SlideInput | None, explanation: Explanation | None, wording: Wording
+) -> Iterator[tuple[str, str | Image.Image]]:
+    yield "scores.csv", scores_csv(predictions, wording)
+    yield "predictions.json", as_json(predictions, wording)
+    if predictions:
+        yield "curves.csv", curves_table(predictions, wording).to_csv(index=False, lineterminator="\n")
+    if slide is None or explanation is None:
+        return
+    yield "tiles.csv", tiles_csv(slide, explanation)
+    for index, bag in enumerate(slide.bags):
+        if bag.geometry:
+            yield f"heatmap-{index + 1}.png", heatmap_image(slide, explanation, index, wording)
+            yield f"tiles-{index + 1}.geojson", tiles_geojson(slide, explanation, index, wording)
             if overlay.has_pictures(bag):
-                overlay.tissue(bag).save(partial / f"tissue-{index + 1}.png")
+                yield f"tissue-{index + 1}.png", overlay.tissue(bag)
 
 
 def _scores(explanation: Explanation, bag: int) -> pd.DataFrame:
