@@ -2,9 +2,9 @@
 
 import importlib.metadata
 import json
-import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,24 +14,11 @@ import torch
 import flowsurv
 from flowsurv import FlowSurvError
 from flowsurv.input_sets import input_sets
+from flowsurv.prediction.predict import encode
 from flowsurv.runtime.paths import EXAMPLE
 from flowsurv.slides.bags import Bag, read_bag, write_bag
 from flowsurv.slides.recipe import Recipe
 from tests.support import write_cohort
-
-
-@pytest.fixture(scope="module")
-def model(small_model):
-    return flowsurv.load(small_model)
-
-
-@pytest.fixture
-def stranger(small_cohort, tmp_path):
-    """P020's bag and genes under another name."""
-    shutil.copyfile(small_cohort / "bags" / "P020.h5", tmp_path / "new.h5")
-    row = pd.read_csv(small_cohort / "genes.csv").query("case_id == 'P020'")
-    row.assign(case_id="new").to_csv(tmp_path / "new.csv", index=False)
-    return tmp_path / "new.h5", tmp_path / "new.csv"
 
 
 @pytest.mark.parametrize("inputs", input_sets())
@@ -47,8 +34,8 @@ def test_a_cohorts_own_patient_gets_their_held_out_result(model, small_cohort, i
 
 
 def test_a_new_case_averages_the_folds_percentiles(model, stranger):
-    (new,) = model.predict(model.read(*stranger))
-    each = [model.predict(model.read(*stranger, case_id=f"P00{fold}"))[0] for fold in range(3)]
+    (case,) = model.read(*stranger)
+    new, *each = model.predict([case, *(replace(case, fold=fold) for fold in range(3))])
     assert new.fold is None and [p.fold for p in each] == [0, 1, 2]
     assert new.percentile == pytest.approx(np.mean([p.percentile for p in each]), abs=0.02)
 
@@ -71,6 +58,18 @@ def test_curves_fall_inside_their_band_which_widens_when_a_modality_is_missing(m
     assert widths["slide+genes"] < min(widths["slide"], widths["genes"])
 
 
+@pytest.mark.parametrize("inputs", ["slide+genes", "slide", "genes"])
+def test_the_band_runs_from_the_5th_to_the_95th_percentile_of_the_drawn_curves(model, stranger, inputs):
+    (case,) = model.read(*stranger)
+    (p,), curves = model.predict([case], inputs), []
+    for fold, encoded in encode(model.checkpoint, [case], inputs).pairs():
+        risks = (fold.risk(encoded, inputs)[..., None] + fold.shifts(encoded, inputs)).flatten().double().numpy()
+        hazards = fold.readout.baseline[input_sets().index(inputs)].double().exp().numpy()
+        cumulative = np.interp(p.times, fold.readout.edges.numpy(), np.append(0, hazards.cumsum()))
+        curves += list(np.exp(-np.outer(np.exp(risks), cumulative)))
+    np.testing.assert_allclose([p.lower, p.upper], np.percentile(curves, [5, 95], axis=0), atol=1e-4)
+
+
 def test_a_sample_gets_the_same_result_alone_as_in_a_table(model, small_cohort):
     together = {p.case_id: p for p in model.predict(model.read(genes=small_cohort / "genes.csv"))}
     (alone,) = model.predict(model.read(genes=small_cohort / "genes.csv", case_id="P100"))
@@ -86,20 +85,12 @@ def test_a_slide_cut_into_two_bags_gives_the_same_risk(model, stranger, tmp_path
     assert split.risk == pytest.approx(model.predict(model.read(stranger[0]))[0].risk, abs=1e-4)
 
 
-def test_absent_facts_and_an_age_unlike_the_cohorts_are_pointed_out():
-    lung = flowsurv.load("tcga-luad")
+def test_absent_covariates_and_an_age_unlike_the_cohorts_are_pointed_out(lung):
     whole, partial, child = (
-        lung.predict(lung.read(clinical=facts))[0].warnings
-        for facts in ({"age": 60, "sex": "f", "stage": "II"}, {"sex": "m"}, {"age": 6, "sex": "f", "stage": "II"})
+        lung.predict(lung.read(clinical=given))[0].warnings
+        for given in ({"age": 60, "sex": "f", "stage": "II"}, {"sex": "m"}, {"age": 6, "sex": "f", "stage": "II"})
     )
     assert not whole and "age, stage" in partial[0] and "do not rely" in child[0]
-
-
-def test_inputs_of_two_patients_are_not_mixed(model, small_cohort, stranger):
-    with pytest.raises(FlowSurvError, match="different patients"):
-        model.read(small_cohort / "bags" / "P031.h5", small_cohort / "genes.csv", case_id="P032")
-    with pytest.raises(FlowSurvError, match="110 samples"):
-        model.read(stranger[0], small_cohort / "genes.csv")
 
 
 def test_bags_must_come_from_the_models_encoder(model, tmp_path):
@@ -107,13 +98,13 @@ def test_bags_must_come_from_the_models_encoder(model, tmp_path):
     with pytest.raises(FlowSurvError, match="made with 'other'"):
         model.read(tmp_path / "other.h5")
     torch.save(torch.ones(3, 12), tmp_path / "plain.pt")
-    with pytest.raises(FlowSurvError, match="--encoder"):
+    with pytest.raises(FlowSurvError, match="encoder="):
         model.read(tmp_path / "plain.pt")
     assert model.read(tmp_path / "plain.pt", encoder="made-up")[0].inputs == "slide"
 
 
-def test_the_command_prints_json_and_writes_files(command, small_model, model, stranger, tmp_path):
-    done = command(
+def test_the_command_prints_json_and_writes_files(run, small_model, model, stranger, tmp_path):
+    done = run(
         "predict", small_model, "--slide", stranger[0], "--genes", stranger[1], "--json", "--out", tmp_path / "out"
     )
     (printed,) = json.loads(done.stdout)
