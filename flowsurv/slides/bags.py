@@ -17,6 +17,7 @@ from numpy.typing import ArrayLike
 from flowsurv.errors import FlowSurvError, Option
 from flowsurv.files.atomic import new_file
 from flowsurv.files.size_limits import check_expansion
+from flowsurv.slides.bag_text import own_dataset, read_text_parts
 from flowsurv.slides.damage import UNREADABLE
 from flowsurv.slides.encoders.presets import standard_name
 from flowsurv.slides.feature_checks import check_features
@@ -133,7 +134,7 @@ def stream_bag(
             coords.attrs.update({name: value for name, value in place.items() if value is not None})
         if bag.tile_names:
             file.create_dataset("tile_names", data=bag.tile_names, dtype=h5py.string_dtype())
-        file.attrs["flowsurv_crc32"] = _checksum(file, file["features"])
+        file.attrs["flowsurv_crc32"] = _checksum(file, file["features"], bag.tile_names)
 
 
 def read_bag(path: Path, encoder: str | None = None) -> Bag:
@@ -183,10 +184,9 @@ def _rows(values: np.ndarray) -> np.ndarray:
 
 def inspect_bag(path: Path) -> tuple[int, dict[str, Any]]:
     """The number of tiles in a sound `.h5` bag, and all its attributes. Its features are not held in memory."""
-    with _reading(path), _open_h5(path) as file:
-        _verify(file, features := _dataset(file, "features"))
-        nodes = (file, features, *([file["coords"]] if "coords" in file else []))
-        return len(features), {name: value for node in nodes for name, value in _attributes(node).items()}
+    with _reading(path), _open_h5(path) as (file, attributes, names):
+        _verify(file, attributes["/"], features := _dataset(file, "features"), names)
+        return len(features), {name: value for node in attributes.values() for name, value in node.items()}
 
 
 @contextmanager
@@ -202,27 +202,29 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _open_h5(path: Path) -> Iterator[h5py.File]:
+def _open_h5(path: Path) -> Iterator[tuple[h5py.File, dict[str, dict[str, Any]], list[str]]]:
+    """The file, its nodes' attributes and its tiles' names. No other text may be read from it here."""
+    attributes, names = read_text_parts(path)
+    if (version := attributes["/"].get("flowsurv_format", 1)) > FORMAT_VERSION:
+        raise FlowSurvError(
+            f"{path.name} has bag format {version}; this release reads up to {FORMAT_VERSION}. Upgrade FlowSurv."
+        )
     with h5py.File(path, "r") as file:
-        if (version := file.attrs.get("flowsurv_format", 1)) > FORMAT_VERSION:
-            raise FlowSurvError(
-                f"{path.name} has bag format {version}; this release reads up to {FORMAT_VERSION}. Upgrade FlowSurv."
-            )
-        yield file
+        yield file, attributes, names
 
 
-def _checksum(file: h5py.File, features: np.ndarray | h5py.Dataset) -> int:
+def _checksum(file: h5py.File, features: np.ndarray | h5py.Dataset, names: list[str]) -> int:
     """Of the features, the positions and the tiles' names. HDF5's own would need chunks, which are slow to fill."""
     total = 0
     for start in range(0, len(features), _ROWS_AT_ONCE):
         total = zlib.crc32(features[start : start + _ROWS_AT_ONCE].data, total)
     if "coords" in file:
         total = zlib.crc32(_dataset(file, "coords")[()].data, total)
-    return zlib.crc32(b"".join(_dataset(file, "tile_names")[()]), total) if "tile_names" in file else total
+    return zlib.crc32("".join(names).encode(), total)
 
 
-def _verify(file: h5py.File, features: np.ndarray | h5py.Dataset) -> None:
-    if "flowsurv_crc32" in file.attrs and file.attrs["flowsurv_crc32"] != _checksum(file, features):
+def _verify(file: h5py.File, root: dict[str, Any], features: np.ndarray | h5py.Dataset, names: list[str]) -> None:
+    if "flowsurv_crc32" in root and root["flowsurv_crc32"] != _checksum(file, features, names):
         raise FlowSurvError(
             f"{Path(file.filename).name} is damaged: it fails its checksum. Remove it, and encode its slide again. "
             "If you changed it on purpose, delete its attribute flowsurv_crc32.",
@@ -231,16 +233,15 @@ def _verify(file: h5py.File, features: np.ndarray | h5py.Dataset) -> None:
 
 
 def _read_h5(path: Path, encoder: str) -> Bag:
-    with _open_h5(path) as file:
+    with _open_h5(path) as (file, attributes, names):
         if (name := next((name for name in ("features", "feats") if name in file), None)) is None:
             raise FlowSurvError(
                 f"{path.name} has no 'features', only {', '.join(file) or 'an empty file'}. Encode its slide first."
             )
-        features, root, stated = _dataset(file, name)[()], _attributes(file), _attributes(file[name])
-        _verify(file, features)
+        features, root, stated = _dataset(file, name)[()], attributes["/"], attributes[name]
+        _verify(file, root, features, names)
         coords = _rows(_dataset(file, "coords")[()].astype(np.float64)) if "coords" in file else None
-        place = _attributes(file["coords"]) if "coords" in file else {}
-        names = list(_dataset(file, "tile_names").asstr()[()]) if "tile_names" in file else []
+    place = attributes.get("coords", {})
     if (coords is not None and not (np.abs(coords) < 2**31).all()) or any(Path(name).name != name for name in names):
         raise ValueError("the tiles are not on a slide or in its folder")
     if name == "feats":
@@ -271,17 +272,11 @@ def _geometry(coords: np.ndarray, place: dict[str, Any]) -> Geometry:
 
 
 def _dataset(file: h5py.File, name: str) -> h5py.Dataset:
-    if not isinstance(file.get(name, getlink=True), h5py.HardLink) or file[name].external or file[name].is_virtual:
-        raise ValueError("the data are in other files")
-    data = file[name]
+    if (data := own_dataset(file, name)).dtype.kind not in "fiub":
+        raise TypeError("not an array of numbers")
     values = max(data.size, math.prod(data.chunks or ()))  # A chunk is unpacked whole, and may exceed its array.
     check_expansion(Path(file.filename), values * max(4, data.dtype.itemsize), MAX_BYTES)
     return data
-
-
-def _attributes(node: h5py.HLObject) -> dict[str, Any]:
-    plain = {name: np.asarray(value).tolist() for name, value in node.attrs.items()}
-    return {name: value.decode() if isinstance(value, bytes) else value for name, value in plain.items()}
 
 
 def _read_pt(path: Path, encoder: str) -> Bag:
