@@ -24,6 +24,7 @@ from flowsurv.slides.encoders.hub import load_pretrained
 from flowsurv.slides.encoders.hub_files import WEIGHTS
 from flowsurv.slides.encoders.weights import hipt_weights, resnet50_weights
 
+COMMIT = "0" * 40
 CONTENT = b"weights" * 100
 RESNET50 = f"/{weights.RESNET50}/resolve/main/{WEIGHTS}"
 
@@ -33,22 +34,30 @@ def host(tmp_path, monkeypatch):
     """Stands in for Hugging Face and for GitHub, with empty caches. A `fault` is "down", "cut" or a status."""
     state = SimpleNamespace(files={RESNET50: CONTENT}, fault=None, asked=[])
 
+    def listing(path):
+        if not (asked := re.match(r"/api/models/([^/]+/[^/?]+)(/tree)?", path)):
+            return None
+        files = {name.partition("/main/")[2]: len(body) for name, body in state.files.items() if asked[1] in name}
+        tree = [{"type": "file", "path": name, "size": size, "oid": COMMIT} for name, size in files.items()]
+        model = {"id": asked[1], "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]}
+        return json.dumps(tree if asked[2] else model).encode()
+
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
-            if not self.path.startswith("/api/"):
+            if not self.path.startswith("/api/") or self.path.startswith("/api/models/"):
                 state.asked.append(self.path)
             if state.fault == "down":
                 return self.connection.shutdown(socket.SHUT_RDWR)
-            body = state.files.get(self.path, b"")
+            body = listing(self.path) or state.files.get(self.path.replace(COMMIT, "main"), b"")
             self.send_response(state.fault if isinstance(state.fault, int) else 200 if body else 404)
             self.send_header("Content-Length", str(len(body)))
             self.send_header("ETag", hashlib.sha256(body).hexdigest())
-            self.send_header("X-Repo-Commit", "0" * 40)
+            self.send_header("X-Repo-Commit", COMMIT)
             if not body and not state.fault:
                 self.send_header("X-Error-Code", "EntryNotFound")
             self.end_headers()
             if self.command == "GET":
-                self.wfile.write(body[:10] if state.fault == "cut" else body)
+                self.wfile.write(body[:10] if state.fault == "cut" and "/api/" not in self.path else body)
             return None
 
         def do_GET(self):
@@ -135,9 +144,9 @@ def test_resnet50_is_asked_for_once_and_can_be_carried_over_as_the_message_says(
     host.fault = fault
     message, folder = refusal(resnet50_weights)
     assert f"https://huggingface.co/{weights.RESNET50} " in message and WEIGHTS in message
-    assert host.asked == [RESNET50]
+    assert len(host.asked) == 1
     (folder / WEIGHTS).write_bytes(CONTENT)
-    assert resnet50_weights() == folder / WEIGHTS and host.asked == [RESNET50]
+    assert resnet50_weights() == folder / WEIGHTS and len(host.asked) == 1
 
 
 def test_a_cut_off_resnet50_is_not_kept(host):

@@ -4,8 +4,7 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from huggingface_hub import constants, get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
-from huggingface_hub.errors import EntryNotFoundError
+from huggingface_hub import HfApi, constants, snapshot_download, try_to_load_from_cache
 
 from flowsurv.errors import WeightsUnavailableError
 from flowsurv.runtime.paths import cache_folder
@@ -33,7 +32,7 @@ def hub_folder(repository: str, *names: str) -> Path:
         if all(any(_is_whole(folder / form) for form in _forms(name)) for name in names):
             return folder
     try:
-        return [_download(repository, name) for name in names][-1].parent
+        return _download(repository, names)
     except WeightsUnavailableError:
         raise
     except Exception as error:  # A broken transfer raises the errors of whichever client huggingface_hub uses.
@@ -54,21 +53,18 @@ def _is_whole(path: Path) -> bool:
     return False
 
 
-def _download(repository: str, name: str) -> Path:
-    for form in _forms(name):
-        try:
-            # This asks once. Without a connection, the download itself would keep trying for half a minute or more.
-            get_hf_file_metadata(hf_hub_url(repository, form), timeout=constants.HF_HUB_ETAG_TIMEOUT)
-        except EntryNotFoundError:
-            continue
-        path = Path(hf_hub_download(repository, form))
-        for shard in sorted(_shards(path)):
-            hf_hub_download(repository, shard)
-        return path
-    raise WeightsUnavailableError(
-        f"huggingface.co/{repository} has no {name}, so it is not an image encoder in the layout of timm or of "
-        "transformers. Choose another, or make the bags with its own tools."
-    )
+def _download(repository: str, names: tuple[str, ...]) -> Path:
+    # This asks once. Without a connection, the download itself would keep trying for half a minute or more.
+    listed = HfApi().model_info(repository, timeout=constants.HF_HUB_ETAG_TIMEOUT).siblings or []
+    offered, wanted = {file.rfilename for file in listed}, []
+    for name in names:
+        if (form := next((form for form in _forms(name) if form in offered), None)) is None:
+            raise WeightsUnavailableError(
+                f"huggingface.co/{repository} has no {name}, so it is not an image encoder in the layout of timm or "
+                "of transformers. Choose another, or make the bags with its own tools."
+            )
+        wanted += [form, form.removesuffix(_INDEX).replace(".", "-*.")] if form.endswith(_INDEX) else [form]
+    return Path(snapshot_download(repository, allow_patterns=wanted))
 
 
 def _unavailable(repository: str, names: tuple[str, ...], error: Exception) -> WeightsUnavailableError:
@@ -77,7 +73,8 @@ def _unavailable(repository: str, names: tuple[str, ...], error: Exception) -> W
     refused = "Check the name; for a gated model, accept its terms on that page and set HF_TOKEN. Or"
     files = WEIGHTS if names == (WEIGHTS,) else f"its .json files and its weights ({WEIGHTS}, if it has that)"
     return WeightsUnavailableError(
-        f"The encoder at https://huggingface.co/{repository} could not be downloaded ({cause}). "
-        f"{refused if status in (401, 403, 404) else 'Try again, or'} fetch {files} from there "
-        f"into {offer_folder(repository)}."
+        f"The encoder at https://huggingface.co/{repository} could not be downloaded ({cause}).",
+        kind="weights",
+        remedy=f"{refused if status in (401, 403, 404) else 'Try again, or'} fetch {files} from there "
+        f"into {offer_folder(repository)}.",
     )

@@ -14,7 +14,14 @@ from flowsurv.slides.encoders.presets import IMAGENET
 
 PIXELS = 224
 _BLOCKS = {"layer1": 3, "layer2": 4, "layer3": 6}
-_ONEDNN = torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64")
+_FUSED = ("_reorder_convolution_weight", "_convolution_pointwise", "_convolution_pointwise_")
+_ONEDNN = (
+    torch.backends.mkldnn.is_available()
+    and platform.machine().lower() in ("x86_64", "amd64")
+    and all(hasattr(torch.ops.mkldnn, name) for name in _FUSED)
+    and hasattr(torch.ops.mkldnn._convolution_pointwise_, "binary")
+)
+"""PyTorch's fused convolutions are private. Where a release lacks them, the public ones give the same features."""
 
 
 def _folded(tensors: Mapping[str, Tensor], conv: str, norm: str) -> tuple[Tensor, Tensor]:

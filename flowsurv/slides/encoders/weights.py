@@ -2,11 +2,15 @@
 
 import logging
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from flowsurv.errors import WeightsUnavailableError
-from flowsurv.files.atomic import new_file, remove_leftovers
+from filelock import FileLock
+
+from flowsurv.errors import FlowSurvError, WeightsUnavailableError
+from flowsurv.files.atomic import remove_leftovers
+from flowsurv.files.download import DownloadError, download, is_remote, source
 from flowsurv.runtime.paths import cache_folder
 from flowsurv.runtime.progress import Progress
 from flowsurv.slides.sources import file_hash
@@ -25,6 +29,10 @@ class Published:
     size: int
     sha256: str
 
+    @property
+    def link(self) -> str:
+        return f"{_HOST}/{_FOLDER}/{self.name}"
+
 
 HIPT_FILES = (
     Published("vit256_small_dino.pth", 704238867, "6960cd5a8657dc8bb214671aa0c6dbd3f5b698e84386884955836487ddc89e24"),
@@ -39,8 +47,9 @@ def resnet50_weights() -> Path:
     path = hub_folder(RESNET50, WEIGHTS) / WEIGHTS
     if not _is_published(path, RESNET50_SHA256):
         raise WeightsUnavailableError(
-            f"{path} is cut off, damaged or another model's. Fetch {WEIGHTS} (100 MB) from "
-            f"https://huggingface.co/{RESNET50} into {offer_folder(RESNET50)}."
+            "The resnet50 encoder's weights are cut off, damaged or another model's.",
+            kind="weights",
+            remedy=f"Fetch {WEIGHTS} (100 MB) from https://huggingface.co/{RESNET50} into {offer_folder(RESNET50)}.",
         )
     return path
 
@@ -61,14 +70,27 @@ def hipt_weights(progress: Progress) -> tuple[list[Path], bool]:
         logging.getLogger(__name__).warning(notice)
     paths = [_download(file, progress) if _remote() else _folder() / file.name for file in HIPT_FILES]
     if absent := [path.name for path in paths if not path.is_file()]:
-        raise _unavailable(f"{_folder()} has no {absent[0]}")
+        raise _unavailable(f"{absent[0]} is missing")
     other = [path for path, file in zip(paths, HIPT_FILES, strict=True) if file_hash(path) != file.sha256]
     if other and os.environ.get(UNCHECKED_VARIABLE) != "1":
         raise WeightsUnavailableError(
-            f"{other[0]} does not have the SHA-256 of the published hipt weights. Download it again, or set "
-            f"{UNCHECKED_VARIABLE}=1 to use other weights on purpose."
+            f"{other[0].name} does not have the SHA-256 of the published hipt weights.",
+            kind="hipt-weights",
+            remedy=f"Download {other[0]} again, or set {UNCHECKED_VARIABLE}=1 to use other weights on purpose.",
         )
     return paths, not other
+
+
+def accept_hipt_files(paths: Iterable[Path]) -> list[Published]:
+    """Copy files that a user downloaded, under any names, to where they are looked for. Return those still missing."""
+    published = {file.sha256: file for file in HIPT_FILES}
+    for path in paths:
+        if (file := published.get(file_hash(path))) is None:
+            raise FlowSurvError(
+                f"{path.name} is not one of the published hipt files, or is cut off. Download it again."
+            )
+        download(str(path), _folder() / file.name, file.sha256)
+    return [file for file in HIPT_FILES if not _is_published(_folder() / file.name, file.sha256)]
 
 
 def _is_published(path: Path, sha256: str) -> bool:
@@ -76,12 +98,11 @@ def _is_published(path: Path, sha256: str) -> bool:
 
 
 def _source() -> str:
-    host = os.environ.get("FLOWSURV_MIRROR") or _HOST
-    return (os.environ.get(SOURCE_VARIABLE) or f"{host.rstrip('/')}/{_FOLDER}").rstrip("/")
+    return (os.environ.get(SOURCE_VARIABLE) or f"{source(_HOST)}/{_FOLDER}").rstrip("/")
 
 
 def _remote() -> bool:
-    return _source().startswith(("http://", "https://"))
+    return is_remote(_source())
 
 
 def _folder() -> Path:
@@ -94,52 +115,32 @@ def _gigabytes() -> str:
 
 def _download(file: Published, progress: Progress) -> Path:
     """Workers that share a cache wait for the first one's download."""
-    import pooch
-    from filelock import FileLock
+    path, megabytes, done = _folder() / file.name, file.size // 10**6 + 1, 0
 
-    path = _folder() / file.name
-    if _is_published(path, file.sha256):
-        return path
-    pooch.get_logger().setLevel(logging.WARNING)
-    downloader = pooch.HTTPDownloader(progressbar=_Megabytes(file, progress), timeout=(5, 60), chunk_size=1 << 20)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")):
-            if not _is_published(path, file.sha256):
+    def received(count: int) -> None:
+        nonlocal done
+        done = min(done + count, file.size)
+        progress(f"Downloading {file.name}, MB", megabytes * done // file.size, megabytes)
+
+    if not _is_published(path, file.sha256):
+        try:
+            with FileLock(path.with_suffix(".lock")):
                 remove_leftovers(path)
-                with new_file(path) as partial:
-                    address = f"{_source()}/{file.name}"
-                    pooch.retrieve(address, file.sha256, partial.name, partial.parent, downloader=downloader)
-    except OSError as error:
-        raise _unavailable(f"the download of {file.name} failed") from error
-    except ValueError as error:
-        raise _unavailable(f"the downloaded {file.name} had the wrong SHA-256 and was discarded") from error
+                download(f"{_source()}/{file.name}", path, file.sha256, received)
+        except (DownloadError, OSError) as error:
+            wrong = isinstance(error.__cause__, ValueError)
+            raise _unavailable(
+                f"the download of {file.name} {'had the wrong SHA-256' if wrong else 'failed'}"
+            ) from error
     return path
 
 
 def _unavailable(cause: str) -> WeightsUnavailableError:
     return WeightsUnavailableError(
-        f"The hipt encoder's weights are not at hand: {cause}. Download "
-        f"{' and '.join(f'{_HOST}/{_FOLDER}/{file.name}' for file in HIPT_FILES)} "
+        f"The hipt encoder's weights are not at hand: {cause}.",
+        kind="hipt-weights",
+        remedy=f"Download {' and '.join(file.link for file in HIPT_FILES)} "
         f"({_gigabytes()}, non-commercial academic use) into {_folder()}, "
         f"or into another folder that you name in {SOURCE_VARIABLE}. "
-        "The model tcga-coadread takes slides without them, and every model takes genes alone."
+        "The model tcga-coadread takes slides without them, and every model takes genes alone.",
     )
-
-
-class _Megabytes:
-    """The progress bar that pooch asks for, reporting to a `Progress`."""
-
-    def __init__(self, file: Published, progress: Progress) -> None:
-        self.total, self._file, self._progress, self._done = file.size, file, progress, 0
-
-    def update(self, count: int) -> None:
-        if self._done < self._file.size:
-            self._done = min(self._done + count, self._file.size)
-            megabytes = self._file.size // 10**6 + 1
-            self._progress(f"Downloading {self._file.name}, MB", megabytes * self._done // self._file.size, megabytes)
-
-    def reset(self) -> None:
-        """pooch rewinds its bar and fills it in one step at the end, which need not be shown."""
-
-    close = reset
