@@ -74,7 +74,7 @@ def build_tcga(study: sources.Study, folder: Path, tiles: Path | None, progress:
 
 def copy_references(study: sources.Study, source: Path, folder: Path) -> None:
     """Take the study's tables of raw RNA, named like `luad_tpm.csv.gz`, into its cohort folder."""
-    for name in study.reference_names:
+    for name in study.rna_scales:
         found = [path for path in sorted(source.glob("*")) if reference_name(path) == name]
         if len(found) != 1:
             raise FlowSurvError(f"{source} needs one table named like {name.lower()}_tpm.csv.gz; it has {len(found)}.")
