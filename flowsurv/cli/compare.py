@@ -5,30 +5,49 @@ from typing import Annotated
 
 import typer
 
-from flowsurv.cli.console import note, progress_bars
-from flowsurv.cli.options import CohortFolder, Encoder, Seed
+from flowsurv.cli.console import as_flag, note, progress_bars
+from flowsurv.cli.options import CohortFolder, Columns, Encoder, Peers, RnaUnit, Seed, TimeUnit
 
 
 def compare(
     cohort: CohortFolder,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the tables go. Give it again to resume.")],
     seed: Seed = 0,
-    encoder: Encoder = None,
+    seeds: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Train with this many seeds, and give the spread.")
+    ] = 1,
     only: Annotated[
         list[str] | None,
         typer.Option(metavar="EXPERIMENT", help="baselines, fills, hospitals, ablations or missing. Repeat for more."),
     ] = None,
-    peers: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Other models' held-out risks to pair with.")
-    ] = None,
+    peers: Peers = None,
+    encoder: Encoder = None,
+    column: Columns = None,
+    time_unit: TimeUnit = None,
+    unit: RnaUnit = None,
 ) -> None:
     """Run baselines, ablations and missing rates on a cohort's folds, with paired intervals."""
+    from flowsurv.cohorts.columns import parse_roles
     from flowsurv.comparison import run
 
     with progress_bars() as progress:
         tables = run.compare(
-            cohort, out, seed=seed, encoder=encoder, only=only, peers=peers, progress=progress, note=note
+            cohort,
+            out,
+            seed=seed,
+            seeds=seeds,
+            encoder=encoder,
+            columns=parse_roles(column or []),
+            time_unit=time_unit,
+            unit=unit,
+            only=only,
+            peers=peers,
+            progress=progress,
+            note=note,
+            wording=as_flag,
         )
-    shown = tables.scores.drop(columns=["patients", "lower", "upper"])
-    print(shown.to_string(index=False, float_format="{:.3f}".format, na_rep=""))
+    shown = {"": tables.scores.drop(columns=["patients", "lower", "upper"]), f"\nOver {seeds} seeds:\n": tables.seeds}
+    for title, table in shown.items():
+        if len(table):
+            print(title + table.to_string(index=False, float_format="{:.3f}".format, na_rep=""))
     print(f"Differences are FlowSurv minus the method, on the same patients. The tables are in {out}.")

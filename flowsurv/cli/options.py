@@ -34,5 +34,6 @@ Reference = Annotated[
     str | None,
     typer.Option(metavar="NAME|FILE", help="For raw RNA: one of the model's, batch, or a table of tumours."),
 ]
+Peers = Annotated[Path | None, typer.Option(metavar="FILE", help="Other models' risks for these patients.")]
 Workers = Annotated[int | None, typer.Option(metavar="N", min=1, help="Local processes, such as one a GPU.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")]

@@ -1,9 +1,12 @@
 """`flowsurv compare`: run what is not done yet, a fold at a time, and write the tables."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,20 +14,35 @@ import torch
 from sklearn.model_selection import GroupKFold
 
 from flowsurv.cohorts.cohort import load_cohort
+from flowsurv.cohorts.fingerprints import outcomes_digest
 from flowsurv.cohorts.folds import FOLDS
 from flowsurv.comparison.cost import cost_table
-from flowsurv.comparison.experiments import EXPERIMENTS, OURS, plan
+from flowsurv.comparison.experiments import EXPERIMENTS, OURS, Run, plan
 from flowsurv.comparison.linear_baselines import hospitals
-from flowsurv.comparison.statistics import Runs, missing_table, recovery_table, scores_table
-from flowsurv.comparison.tables import Comparison, read_rows, write_rows
-from flowsurv.errors import FlowSurvError
+from flowsurv.comparison.statistics import Runs, missing_table, recovery_table, scores_table, seeds_table
+from flowsurv.comparison.tables import Comparison, Origin, read_rows, write_rows
+from flowsurv.errors import FlowSurvError, Option, Wording, as_lines, in_python
 from flowsurv.files.atomic import check_free, new_file
-from flowsurv.files.tables import numbers, plain_name, read_table
-from flowsurv.identifiers import Roster
+from flowsurv.files.tables import plain_name
+from flowsurv.input_sets import input_sets, usual_set
 from flowsurv.runtime.progress import Progress, silent
-from flowsurv.training.crossval import splits
+from flowsurv.training.crossval import duplicate_notes, splits
 from flowsurv.training.dataset import Dataset
 from flowsurv.training.settings import Settings
+from flowsurv.validation.peers import read_peers
+
+_SCORED = ("baselines", "hospitals", "ablations")
+"""The experiments that are repeated for further seeds."""
+
+
+class _Step(NamedTuple):
+    """One fold of one run. Its rows are kept in `path`."""
+
+    seed: int
+    run: Run
+    train: Dataset
+    test: Dataset
+    path: Path
 
 
 def compare(
@@ -32,42 +50,88 @@ def compare(
     out: str | Path,
     *,
     seed: int = 0,
+    seeds: int = 1,
     encoder: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    time_unit: str | None = None,
+    unit: str | None = None,
     only: Sequence[str] | None = None,
-    peers: str | Path | None = None,
+    peers: Path | None = None,
     settings: Settings | None = None,
     progress: Progress = silent,
     note: Callable[[str], None] = lambda line: None,
+    wording: Wording = in_python,
 ) -> Comparison:
-    """Each finished fold of each run is kept in `out/runs`, so calling this again resumes."""
+    """Each finished fold of each run is kept in `out/runs`, so calling this again resumes.
+
+    With several `seeds`, counted up from `seed`, the tables are the first seed's, and `seeds.csv` holds the spread.
+    """
     if unknown := set(only or ()) - set(EXPERIMENTS):
-        raise FlowSurvError(f"There is no experiment '{unknown.pop()}'. Choose from: {', '.join(EXPERIMENTS)}.")
+        text = f"There is no experiment '{unknown.pop()}'. Choose from: {', '.join(EXPERIMENTS)}."
+        raise FlowSurvError(text, option=Option("only"))
+    if seeds < 1:
+        raise FlowSurvError("A comparison needs at least one seed.", option=Option("seeds"))
     settings, folder = settings or Settings(), Path(out)
-    loaded = load_cohort(Path(cohort), encoder)
-    for line in [*loaded.notes, loaded.summary()]:
-        note(line)
+    loaded = load_cohort(Path(cohort), encoder, columns=columns, time_unit=time_unit, unit=unit)
     data = Dataset.of(loaded)
-    usual = list(splits(data, seed))
-    published = _read_peers(Path(peers), pd.concat(test.patients for _, _, test in usual)) if peers else {}
-    _claim(folder, _fingerprint(data, settings, seed))
+    patients = pd.concat(test.patients for _, _, test in splits(data, seed))
+    for line in [*loaded.notes, *as_lines(duplicate_notes(data), wording), loaded.summary()]:
+        note(line)
+    published = _published(peers, patients, data) if peers is not None else {}
+    origin = Origin(
+        cohort_fingerprint=data.fingerprints.of_cohort(data.patients), outcomes=outcomes_digest(patients), seed=seed
+    )
+    _claim(folder, _stamp(data, settings, seed))
 
-    runs = {}
-    for run in plan(data, settings, seed):
-        wanted = not only or run.experiment in only or (run.experiment, run.method) == ("baselines", OURS)
-        folds = list(splits(_by_hospital(data), seed)) if run.experiment == "hospitals" else usual
-        paths = [folder / "runs" / f"{plain_name(f'{run.experiment} {run.method}')}_{fold}.csv" for fold, _, _ in folds]
-        for done, (path, (_, train, test)) in enumerate(zip(paths, folds, strict=True), start=1):
-            if wanted and not path.exists():
-                rows = run.work(train, test)
-                write_rows(rows if len(rows) else pd.DataFrame(columns=["case_id"]), path)
-                progress(f"{run.experiment.capitalize()}: {run.method}", done, len(folds))
-        if all(path.exists() for path in paths):
-            runs[run.experiment, run.method] = pd.concat(rows for rows in map(read_rows, paths) if len(rows))
+    steps = [step for number in range(seeds) for step in _steps(data, settings, seed, number, folder / "runs")]
+    wanted = [
+        step
+        for step in steps
+        if not only or step.run.experiment in only or (step.run.experiment, step.run.method) == ("baselines", OURS)
+    ]
+    waiting = [step for step in wanted if not step.path.exists()]
+    for done, step in enumerate(waiting):
+        progress("Comparing", done, len(waiting))
+        rows = step.run.work(step.train, step.test)
+        write_rows(rows if len(rows) else pd.DataFrame(columns=["case_id"]), step.path)
+    if waiting:
+        progress("Comparing", len(waiting), len(waiting))
 
-    tables = _tables(runs | published, seed)
-    tables = replace(tables, cost=cost_table(data.layout, settings))
+    first, *further = (_finished([step for step in steps if step.seed == seed + number]) for number in range(seeds))
+    tables = replace(_tables(first | published, seed), cost=cost_table(data.layout, settings), origin=origin)
+    if further:
+        tables = replace(
+            tables, seeds=seeds_table([tables.scores, *(scores_table(own | published) for own in further)])
+        )
     tables.save(folder)
     return tables
+
+
+def _steps(data: Dataset, settings: Settings, first_seed: int, number: int, folder: Path) -> Iterator[_Step]:
+    seed, folder = first_seed + number, folder / f"seed-{first_seed + number}" if number else folder
+    # The folds are the first seed's throughout, so that the spread is that of training alone.
+    usual, by_hospital = list(splits(data, first_seed)), cache(lambda: list(splits(_by_hospital(data), first_seed)))
+    for run in plan(data, settings, seed):
+        if not number or run.experiment in _SCORED:
+            for fold, train, test in by_hospital() if run.experiment == "hospitals" else usual:
+                yield _Step(
+                    seed, run, train, test, folder / f"{plain_name(f'{run.experiment} {run.method}')}_{fold}.csv"
+                )
+
+
+def _finished(steps: list[_Step]) -> dict[tuple[str, str], pd.DataFrame]:
+    """The rows of each run whose folds are all done."""
+    paths = defaultdict(list)
+    for step in steps:
+        paths[step.run.experiment, step.run.method].append(step.path)
+    done = {run: own for run, own in paths.items() if all(path.exists() for path in own)}
+    return {run: pd.concat(rows for rows in map(read_rows, own) if len(rows)) for run, own in done.items()}
+
+
+def _published(peers: Path, patients: pd.DataFrame, data: Dataset) -> dict[tuple[str, str], pd.DataFrame]:
+    sets = input_sets(data.layout.modalities)
+    rows = read_peers(peers, patients, sets, [usual_set(sets)])
+    return {("peers", str(model)): part for model, part in rows.groupby("model")}
 
 
 def _tables(runs: Runs, seed: int) -> Comparison:
@@ -88,7 +152,8 @@ def _by_hospital(data: Dataset) -> Dataset:
     return replace(data, patients=data.patients.assign(fold=folds))
 
 
-def _fingerprint(data: Dataset, settings: Settings, seed: int) -> str:
+def _stamp(data: Dataset, settings: Settings, seed: int) -> str:
+    """A digest of all that the runs depend on."""
     patients = data.patients.to_csv(lineterminator="\n")
     digest = hashlib.sha256(f"{seed}{settings.model_dump_json()}{data.layout.model_dump_json()}{patients}".encode())
     for values in (data.inputs.genes, *data.inputs.bags):
@@ -107,23 +172,3 @@ def _claim(folder: Path, fingerprint: str) -> None:
         raise FlowSurvError(
             f"{folder} holds a comparison of other data, settings or another seed. Choose a new folder."
         )
-
-
-def _read_peers(path: Path, patients: pd.DataFrame) -> dict[tuple[str, str], pd.DataFrame]:
-    """Columns `model`, `case_id`, `fold` and `risk`. Each model is paired with FlowSurv on slide and genes."""
-    table = read_table(path).rename(columns=plain_name)
-    if absent := {"model", "case_id", "fold", "risk"} - set(table.columns):
-        raise FlowSurvError(
-            f"{path.name} needs the columns model, case_id, fold and risk; it lacks {', '.join(sorted(absent))}."
-        )
-    table["case_id"] = table["case_id"].map(Roster(patients.index).find, na_action="ignore")
-    table = table.dropna(subset="case_id").set_index("case_id")
-    rows = numbers(table[["fold", "risk"]], path.name).assign(model=table["model"].astype(str).to_numpy()).dropna()
-    if rows.empty or (rows["fold"] != patients["fold"].reindex(rows.index)).any():
-        raise FlowSurvError(
-            f"{path.name} does not score this cohort's patients on the same folds, so it cannot be paired."
-        )
-    rows = rows.join(patients[["time", "event"]]).reset_index().assign(inputs="slide+genes")
-    if rows.duplicated(["model", "case_id"]).any():
-        raise FlowSurvError(f"{path.name} has more than one risk for the same model and patient. Keep one.")
-    return {("peers", str(model)): part for model, part in rows.groupby("model")}

@@ -1,13 +1,13 @@
 """From the runs' held-out rows to tables with bootstrap intervals and paired differences."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from flowsurv.comparison.experiments import OURS, RATES, chosen_share
 from flowsurv.comparison.fills import FLOW
-from flowsurv.metrics.concordance import Estimate, cells, fold_mean_samples, resample
+from flowsurv.metrics.concordance import Estimate, cells, fold_mean_samples, paired_samples, resample
 from flowsurv.metrics.summary import brier_by_patient
 
 Runs = Mapping[tuple[str, str], pd.DataFrame]
@@ -20,13 +20,6 @@ def _interval(samples: np.ndarray, name: str) -> dict[str, float]:
 
 def _difference(samples: np.ndarray) -> dict[str, float]:
     return cells(Estimate.of(samples), "difference")
-
-
-def paired_samples(ours: pd.DataFrame, theirs: pd.DataFrame, seed: int = 0) -> np.ndarray:
-    """Our C-index minus theirs on the patients that both scored, then its bootstrap replicates."""
-    both = ours["case_id"][ours["case_id"].isin(theirs["case_id"])]
-    first, second = (fold_mean_samples(rows[rows["case_id"].isin(both)], seed) for rows in (ours, theirs))
-    return first - second
 
 
 def scores_table(runs: Runs) -> pd.DataFrame:
@@ -46,6 +39,16 @@ def scores_table(runs: Runs) -> pd.DataFrame:
                 | _difference(paired_samples(ours[ours["inputs"] == inputs], part) * (np.nan if rows is ours else 1))
             )
     return pd.DataFrame(table)
+
+
+def seeds_table(scores: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """From each seed's `scores_table`: how the C-index and the paired difference vary from seed to seed."""
+    grouped = pd.concat(scores).groupby(["experiment", "method", "inputs"], sort=False, as_index=False)
+    spread = {
+        name: ("c_index", how) for name, how in {"mean": "mean", "sd": "std", "lowest": "min", "highest": "max"}.items()
+    }
+    paired = {"difference_mean": ("difference", "mean"), "difference_sd": ("difference", "std")}
+    return grouped.agg(seeds=("c_index", "count"), **spread, **paired).round(5)
 
 
 def missing_table(runs: Runs, seed: int) -> pd.DataFrame:

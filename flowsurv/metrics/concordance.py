@@ -32,7 +32,7 @@ class Estimate(BaseModel):
 def cells(estimate: Estimate | None, name: str, prefix: str | None = None) -> dict[str, float]:
     """As table cells, NaN if not estimable. The limits are `lower` and `upper` after `prefix`, by default `name_`."""
     prefix = f"{name}_" if prefix is None else prefix
-    values = estimate.model_dump().values() if estimate else [np.nan] * 3
+    values = (estimate.value, estimate.lower, estimate.upper) if estimate else [np.nan] * 3
     return dict(zip((name, f"{prefix}lower", f"{prefix}upper"), values, strict=True))
 
 
@@ -95,6 +95,13 @@ def fold_mean_samples(rows: pd.DataFrame, seed: int = 0) -> np.ndarray:
         for index, (_, part) in enumerate(rows.sort_values("case_id").groupby("fold"))
     ]
     return pd.DataFrame(folds, columns=range(RESAMPLES + 1), dtype=float).mean().to_numpy()
+
+
+def paired_samples(ours: pd.DataFrame, theirs: pd.DataFrame, seed: int = 0) -> np.ndarray:
+    """Our C-index minus theirs on the patients that both scored, then its bootstrap replicates."""
+    both = ours["case_id"][ours["case_id"].isin(theirs["case_id"])]
+    first, second = (fold_mean_samples(rows[rows["case_id"].isin(both)], seed) for rows in (ours, theirs))
+    return first - second
 
 
 def c_index(rows: pd.DataFrame) -> Estimate | None:

@@ -1,6 +1,7 @@
 """`flowsurv compare`."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from scipy.spatial.distance import cdist, pdist
 
 import flowsurv
 from flowsurv import FlowSurvError
+from flowsurv.checkpoint.store import load_checkpoint
 from flowsurv.cohorts.cohort import load_cohort
 from flowsurv.comparison.fills import energy_score
 from flowsurv.comparison.linear_baselines import ridge
@@ -50,6 +52,34 @@ def test_its_flowsurv_rows_are_those_of_the_trained_model(cohort, out, tmp_path)
     assert dict(zip(ours["inputs"], ours["c_index"], strict=True)) == {
         k: s.c_index.value for k, s in card.scores.items()
     }
+    assert load_comparison(out).belongs_to(load_checkpoint(tmp_path / "model"))
+
+
+@pytest.fixture(scope="module")
+def strangers(tmp_path_factory):
+    """Two seeds on the genes of other patients, who are numbered like those of `small_model`."""
+    folder = write_cohort(tmp_path_factory.mktemp("strangers") / "cohort", seed=5, folds=2)
+    shutil.rmtree(folder / "bags")
+    compare(folder, folder.parent / "out", settings=QUICK, seeds=2, only=["baselines"])
+    return folder.parent / "out"
+
+
+def test_a_comparison_of_namesakes_is_not_the_models(strangers, small_model):
+    tables, model = load_comparison(strangers), load_checkpoint(small_model)
+    assert not tables.belongs_to(model)
+    assert not replace(tables, origin=None).belongs_to(model)
+
+
+def test_the_spread_over_seeds_is_that_of_each_seeds_own_rows(strangers):
+    def c_of(folder):
+        rows = pd.concat(map(pd.read_csv, folder.glob("baselines_snn_*.csv"))).groupby("fold")
+        return np.mean([concordance_index(part["time"], -part["risk"], part["event"]) for _, part in rows])
+
+    values = [c_of(strangers / "runs"), c_of(strangers / "runs" / "seed-1")]
+    spread = load_comparison(strangers).seeds.query("inputs == 'genes'").set_index("method")
+    expected = [2, np.mean(values), np.std(values, ddof=1), min(values), max(values)]
+    assert spread.loc["SNN", ["seeds", "mean", "sd", "lowest", "highest"]].tolist() == pytest.approx(expected, abs=1e-4)
+    assert spread.loc["SNN", "sd"] > 0 == spread.loc["Ridge Cox", "sd"]
 
 
 def test_every_experiment_is_reported_and_differences_are_paired(out):
@@ -92,7 +122,7 @@ def test_it_resumes_with_the_same_result_and_refuses_another_seed(cohort, out, t
     (copy / "runs" / "ablations_one_class_1.csv").unlink()
     (copy / "scores.csv").unlink()
     compare(cohort, copy, settings=QUICK, progress=lambda *step: ran.append(step))
-    assert ran == [("Ablations: One class", 2, 2)]
+    assert ran == [("Comparing", 0, 1), ("Comparing", 1, 1)]
     assert (copy / "scores.csv").read_text() == (out / "scores.csv").read_text()
     with pytest.raises(FlowSurvError, match="another seed"):
         compare(cohort, copy, settings=QUICK, seed=1)
