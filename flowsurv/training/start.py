@@ -61,7 +61,7 @@ def fit_summaries(
         coefficients = (ridge(scaled * weight, GENES, *settings.gene_penalties) * weight).half().float()
         model.gene_summary.coefficients = coefficients
         unseen = coefficients @ scaled.T + changes[GENES][:, has[:, GENES]]
-        model.gene_imputer.inflation = unseen.std() / model.gene_imputer.prior_sd(coefficients).clamp(min=1e-6)
+        model.gene_imputer.calibrate(coefficients, unseen.std())
     return changes
 
 

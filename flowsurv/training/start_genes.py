@@ -21,7 +21,7 @@ def fit_genes(
     weight /= row_length(scaled * weight)
 
     factors = (scaled * weight) @ principal_axes(scaled * weight, FACTORS)
-    imputer.loadings = (scaled.T @ (factors / factors.norm(dim=0).clamp(min=1e-6)) / len(scaled) ** 0.5).half().float()
+    imputer.fit(scaled, values.isfinite(), factors, features)
     scaled, _ = imputer(scaled, values.isfinite(), summary.coefficients)
 
     if summary.learns_groups:
