@@ -13,12 +13,15 @@ commands = typer.Typer(help="Build cohort folders.", no_args_is_help=True)
 
 @commands.command()
 def get(
-    name: Annotated[str, typer.Argument(help="tcga-blca, -brca, -gbmlgg, -luad, -ucec, -coadread, or simulated.")],
+    name: Annotated[str, typer.Argument(help="The name of a shipped model, such as tcga-luad or simulated.")],
     out: Annotated[Path, typer.Option(metavar="COHORT", help="The folder to make.")],
     tiles: Annotated[Path | None, typer.Option(metavar="DIR", help="For tcga-coadread: Kather's tiles.")] = None,
     references: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Tables of raw RNA, such as luad_tpm.csv.gz, for placing one sample."),
+    ] = None,
+    medians: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Each gene's median in each cancer, for placing one sample.")
     ] = None,
     patients: Annotated[int, typer.Option(min=1, max=10_000, help="For simulated: how many.")] = 300,
     seed: Annotated[int, typer.Option(min=0, help="For simulated: another seed gives other patients.")] = 0,
@@ -28,7 +31,14 @@ def get(
 
     with progress_bars() as progress:
         facts = get_cohort(
-            name, out, tiles=tiles, references=references, patients=patients, seed=seed, progress=progress
+            name,
+            out,
+            tiles=tiles,
+            references=references,
+            medians=medians,
+            patients=patients,
+            seed=seed,
+            progress=progress,
         )
     for line in [*facts.notes, f"Terms: {facts.terms}"]:
         note(line)

@@ -9,21 +9,35 @@ import pytest
 import flowsurv
 from flowsurv import FlowSurvError
 from flowsurv.cohorts.cohort import load_cohort
+from flowsurv.genes.groups import read_gmt
 from flowsurv.slides.slide import Slide
 
 
 @pytest.mark.parametrize(
-    ("name", "patients", "deaths", "slides"), [("tcga-luad", 453, 158, 430), ("tcga-gbmlgg", 569, 187, 492)]
+    ("name", "folds", "patients", "deaths", "slides"),
+    [
+        ("tcga-luad", "MCAT", 453, 158, 430),
+        ("tcga-gbmlgg", "MCAT", 569, 187, 492),
+        ("tcga-paad", "PORPOISE", 166, 90, 162),
+    ],
 )
-def test_a_tcga_cohort_has_its_published_counts_and_mcats_folds(tcga, data, name, patients, deaths, slides):
+def test_a_tcga_cohort_has_its_published_counts_and_folds(tcga, data, name, folds, patients, deaths, slides):
     cohort = load_cohort(tcga(name))
     assert (len(cohort.patients), cohort.patients["event"].sum(), len(cohort.bags)) == (patients, deaths, slides)
     for fold in range(5):
         split = pd.read_csv(
-            next(data.glob(f"mirror/*/MCAT/*/splits/5foldcv/{name.replace('-', '_')}/splits_{fold}.csv"))
+            next(data.glob(f"mirror/*/{folds}/*/splits/5foldcv/{name.replace('-', '_')}/splits_{fold}.csv"))
         )
         assert set(cohort.patients.index[cohort.patients["fold"] == fold]) == set(split["val"].dropna())
     assert all(feature.endswith(("_rnaseq", "_cnv", "_mut")) for feature in cohort.genes)
+
+
+def test_the_pancreatic_cohort_marks_its_neuroendocrine_tumours_and_carries_the_hallmark_sets(tcga):
+    cohort = load_cohort(tcga("tcga-paad"))
+    assert cohort.patients["type"].value_counts().to_dict() == {"PAAD": 158, "PANET": 8}
+    assert "neuroendocrine" in cohort.description.notes[0]
+    assert len(read_gmt(tcga("tcga-paad") / "programmes.gmt")) == 50
+    assert any("MSigDB" in source for source in cohort.description.sources)
 
 
 def test_the_colorectal_cohort_says_where_its_sources_fall_short(tcga, encoder):
@@ -39,7 +53,7 @@ def test_a_folder_without_the_cohorts_reference_is_refused(tmp_path):
 
 
 def test_a_failed_build_leaves_no_folder(tmp_path):
-    with pytest.raises(FlowSurvError, match="--tiles"):
+    with pytest.raises(FlowSurvError, match="Kather"):
         flowsurv.get_cohort("tcga-coadread", tmp_path / "cohort")
     assert not list(tmp_path.iterdir())
 

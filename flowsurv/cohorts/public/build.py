@@ -4,8 +4,9 @@ from pathlib import Path
 
 from flowsurv.cohorts.cohort import FORMAT_VERSION
 from flowsurv.cohorts.description import CohortDescription
+from flowsurv.cohorts.public.references import take_references
 from flowsurv.cohorts.public.simulate import build_simulated
-from flowsurv.cohorts.public.tcga import build_tcga, copy_references
+from flowsurv.cohorts.public.tcga import build_tcga
 from flowsurv.cohorts.public.tcga_sources import STUDIES
 from flowsurv.errors import FlowSurvError
 from flowsurv.files.atomic import new_folder
@@ -21,22 +22,30 @@ def get_cohort(
     *,
     tiles: str | Path | None = None,
     references: str | Path | None = None,
+    medians: str | Path | None = None,
     patients: int = 300,
     seed: int = 0,
     progress: Progress = silent,
 ) -> CohortDescription:
     """Build the cohort in `out`. `tiles` is for `tcga-coadread`; `patients` and `seed` are for `simulated`.
 
-    `references` is a folder of raw RNA tables, which let a TCGA model take one raw sample.
+    `references` is a folder of raw RNA tables, and `medians` a table of each gene's median in each cancer. Either
+    lets a TCGA model take one raw sample.
     """
     if name not in NAMES:
         raise FlowSurvError(f"There is no cohort '{name}'. Choose from: {', '.join(NAMES)}.")
     with new_folder(Path(out)) as folder:
         if name == "simulated":
-            facts = build_simulated(folder, patients, seed, progress)
+            description = build_simulated(folder, patients, seed, progress)
         else:
-            if references:
-                copy_references(STUDIES[name], Path(references), folder)
-            facts = build_tcga(STUDIES[name], folder, Path(tiles) if tiles else None, progress)
-        write_versioned(folder / "cohort.json", facts, FORMAT_VERSION)
-    return facts
+            credits = take_references(STUDIES[name], _given(references), _given(medians), folder)
+            description = build_tcga(STUDIES[name], folder, _given(tiles), progress)
+            description = description.model_copy(update={"sources": [*description.sources, *credits]})
+        write_versioned(folder / "cohort.json", description, FORMAT_VERSION)
+    return description
+
+
+def _given(path: str | Path | None) -> Path | None:
+    if path and not Path(path).exists():
+        raise FlowSurvError(f"There is no file or folder {path}.", kind="no-file")
+    return Path(path) if path else None

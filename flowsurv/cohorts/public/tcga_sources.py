@@ -19,6 +19,10 @@ GENE_LENGTHS = Pinned(
     "NCI-GDC/htseq-tool/7e7db96f89104027a4b57904fc34252a37d3b78a/expression_normalization/gencode.v22.gene.length.txt",
     "3498a7b2ecc81f13c1a7a46cd0aa7473b0e2a30db67090fb9f537d5b8983e3b8",
 )
+HALLMARKS = Pinned(
+    "broadinstitute/ssGSEA2.0/d2a9c1e7c0ad26f74a1dc5b3d515390d1111eb2e/db/msigdb/h.all.v7.0.symbols.gmt",
+    "4803c09aae50bbd96d53fc681bd5545a4c89278993c15145dd7b7c994f893516",
+)
 
 TERMS = "Non-commercial academic use only, as its sources require."
 CREDITS = [
@@ -27,6 +31,7 @@ CREDITS = [
     "Mahmood Lab, MCAT (github.com/mahmoodlab/MCAT): gene families, and the folds of the five benchmark cohorts",
     "TCGA Pan-Cancer Clinical Data Resource (Liu et al. 2018): age, sex, stage, grade and the other endpoints",
 ]
+HALLMARK_CREDIT = "MSigDB 7.0, Broad Institute (Liberzon et al. 2015, CC BY 4.0): the 50 Hallmark gene sets"
 HIPT_CREDIT = "Mahmood Lab, HIPT (github.com/mahmoodlab/HIPT): slide features"
 KATHER_CREDIT = "Kather, Zenodo record 2530835 (CC BY 4.0): colorectal tumour tiles"
 
