@@ -1,14 +1,14 @@
 """`flowsurv evaluate`: score a checkpoint on a cohort."""
 
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from flowsurv.checkpoint.store import Checkpoint, load_checkpoint
-from flowsurv.cohorts.cohort import Cohort, description_of, load_cohort
+from flowsurv.cohorts.cohort import Cohort, load_without_genes
+from flowsurv.cohorts.folder import cohort_table
 from flowsurv.cohorts.samples import genes_by_patient, none_named_alike, rows_by_patient
 from flowsurv.errors import FlowSurvError
 from flowsurv.genes.read import read_profiles
@@ -40,7 +40,10 @@ def evaluate(
 ) -> Evaluation:
     """New patients get the whole ensemble; the model's own get the one fold model that never saw them."""
     model = checkpoint if isinstance(checkpoint, Checkpoint) else load_checkpoint(checkpoint)
-    loaded = load_cohort(Path(cohort), encoder, genes_from=partial(_genes, model, reference))
+    loaded, lines = load_without_genes(Path(cohort), encoder, for_model=model.card.cohort), []
+    table = cohort_table(Path(cohort), "genes")
+    genes = _genes(model, reference, table, loaded.roster, lines, loaded.description.rna_unit) if table else None
+    loaded = loaded.with_genes(pd.DataFrame() if genes is None else genes, lines)
     data, notes = _as_model_takes(model, loaded)
     own = data.patients.index.map(model.roster.find)
     fold_of = pd.Series(model.patients["fold"].reindex(own).fillna(NEW).to_numpy(int), index=data.patients.index)
@@ -74,14 +77,14 @@ def evaluate(
 
 
 def _genes(
-    model: Checkpoint, reference: str | Path | None, table: Path, patients: Roster, notes: list[str]
+    model: Checkpoint, reference: str | Path | None, table: Path, patients: Roster, notes: list[str], unit: str | None
 ) -> pd.DataFrame:
     features = model.card.layout.genes
     if not features:
         return pd.DataFrame(
             index=genes_by_patient(read_profiles(table, is_sample=patients.find), patients, notes).index
         )
-    samples = read_genes(model, table, reference=reference, unit=description_of(table.parent).rna_unit)
+    samples = read_genes(model, table, reference=reference, unit=unit)
     if not (rows := rows_by_patient([genes.sample for genes in samples], "genes", patients, notes)):
         raise none_named_alike(samples[0].sample)
     if samples[0].unit:
@@ -92,7 +95,7 @@ def _genes(
 
 
 def _as_model_takes(model: Checkpoint, cohort: Cohort) -> tuple[Dataset, list[str]]:
-    card, notes = model.card, list(cohort.notes)
+    card, notes = model.card, list(map(str, cohort.notes))
     if card.cohort.simulated or cohort.description.simulated:
         notes.append("The model or the cohort is simulated: these scores say nothing about real patients.")
     if card.recipe and cohort.recipe:

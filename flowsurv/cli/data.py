@@ -5,8 +5,19 @@ from typing import Annotated
 
 import typer
 
-from flowsurv.cli.console import note, progress_bars
-from flowsurv.cli.options import Columns, CopyNumber, Encoder, Genes, Mutations, RnaUnit, TimeUnit
+from flowsurv.cli.console import as_flag, note, progress_bars
+from flowsurv.cli.options import (
+    Columns,
+    CopyNumber,
+    CovariateColumns,
+    Encoder,
+    Endpoint,
+    Genes,
+    Mutations,
+    RnaUnit,
+    TimeUnit,
+)
+from flowsurv.errors import as_lines
 
 commands = typer.Typer(help="Build cohort folders.", no_args_is_help=True)
 
@@ -30,7 +41,7 @@ def get(
     from flowsurv.cohorts.public.build import get_cohort
 
     with progress_bars() as progress:
-        facts = get_cohort(
+        description = get_cohort(
             name,
             out,
             tiles=tiles,
@@ -40,9 +51,9 @@ def get(
             seed=seed,
             progress=progress,
         )
-    for line in [*facts.notes, f"Terms: {facts.terms}"]:
+    for line in [*description.notes, f"Terms: {description.terms}"]:
         note(line)
-    print(f"{facts.title} is in {out}.")
+    print(f"{description.title} is in {out}.")
 
 
 @commands.command()
@@ -59,6 +70,8 @@ def make(
     column: Columns = None,
     time_unit: TimeUnit = None,
     unit: RnaUnit = None,
+    endpoint: Endpoint = None,
+    covariate: CovariateColumns = None,
 ) -> None:
     """Build a cohort from your own clinical table, gene files and bags."""
     from flowsurv.cohorts.columns import parse_roles
@@ -77,7 +90,9 @@ def make(
         columns=parse_roles(column or []),
         time_unit=time_unit,
         unit=unit,
+        endpoint=endpoint,
+        covariates=covariate or (),
     )
-    for line in [*cohort.notes, cohort.summary()]:
+    for line in [*as_lines(cohort.notes, as_flag), cohort.summary()]:
         note(line)
     print(f"The cohort is in {out}.")

@@ -29,6 +29,17 @@ Columns = Annotated[
         "where its name does not tell. Repeat for more.",
     ),
 ]
+Endpoint = Annotated[
+    str | None, typer.Option(metavar="E", help="os (overall survival, the default), dss, pfi, pfs or dfs.")
+]
+CovariateColumns = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="COLUMN",
+        help="A column to learn from beside age, sex, stage and grade. Write NAME:category for numeric codes. "
+        "Repeat for more.",
+    ),
+]
 TimeUnit = Annotated[str | None, typer.Option(metavar="U", help="days, weeks, months or years, if no header says.")]
 Reference = Annotated[
     str | None,

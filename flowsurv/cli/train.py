@@ -6,7 +6,18 @@ from typing import Annotated
 import typer
 
 from flowsurv.cli.console import note, progress_bars
-from flowsurv.cli.options import CohortFolder, Columns, Encoder, RnaUnit, Scheduler, Seed, TimeUnit, Workers
+from flowsurv.cli.options import (
+    CohortFolder,
+    Columns,
+    CovariateColumns,
+    Encoder,
+    Endpoint,
+    RnaUnit,
+    Scheduler,
+    Seed,
+    TimeUnit,
+    Workers,
+)
 
 
 def train(
@@ -17,6 +28,8 @@ def train(
     column: Columns = None,
     time_unit: TimeUnit = None,
     unit: RnaUnit = None,
+    endpoint: Endpoint = None,
+    covariate: CovariateColumns = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the model in that folder.")] = False,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -34,6 +47,8 @@ def train(
             columns=parse_roles(column or []),
             time_unit=time_unit,
             unit=unit,
+            endpoint=endpoint,
+            covariates=covariate,
             overwrite=overwrite,
             workers=workers,
             scheduler=scheduler,

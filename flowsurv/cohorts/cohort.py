@@ -1,32 +1,31 @@
-"""A cohort folder, read and checked."""
+"""A cohort, read and checked."""
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
 
-from flowsurv.cohorts.clinical import FACTS
+from flowsurv.cohorts.cohort_bags import Bags, bags_in, read_bags
 from flowsurv.cohorts.description import CohortDescription
-from flowsurv.cohorts.patients import read_patients
+from flowsurv.cohorts.folder import cohort_table, folder_of, read_clinical
+from flowsurv.cohorts.patients import left_out
 from flowsurv.cohorts.rna import scale_rna
-from flowsurv.cohorts.samples import genes_by_patient, owner_of
+from flowsurv.cohorts.samples import genes_by_patient
 from flowsurv.cohorts.stored_bag import StoredBag
-from flowsurv.errors import FlowSurvError
-from flowsurv.files.versioned import read_versioned
+from flowsurv.errors import FlowSurvError, Note, Severity
+from flowsurv.files.tables import Source
 from flowsurv.genes.groups import OTHER, group_features, read_gmt
 from flowsurv.genes.names import KIND_NAMES, RNA
 from flowsurv.genes.profiles import some
-from flowsurv.genes.read import read_profiles
+from flowsurv.genes.read import Paths, read_files
 from flowsurv.genes.rna_scale import AS_GIVEN, RnaScale
 from flowsurv.genes.units import Unit
 from flowsurv.identifiers import Roster
-from flowsurv.slides.bags import is_bag, read_bag
 from flowsurv.slides.recipe import Recipe
 
-FORMAT_VERSION = 1
 BYTES_IN_MEMORY = 500_000_000
 """Bags beyond this stay on disk."""
 
@@ -36,26 +35,48 @@ class Cohort:
     """Patients sorted by id. `genes` and `bags` hold only those who have them."""
 
     description: CohortDescription
+    """It records the endpoint, the covariates and how the files were read."""
     patients: pd.DataFrame
     genes: pd.DataFrame
     groups: dict[str, list[int]]
     bags: dict[str, np.ndarray | StoredBag]
     recipe: Recipe | None
-    notes: list[str]
+    notes: list[Note]
     rna: RnaScale = field(default_factory=RnaScale)
     """The scale of the RNA in `genes`, and the references for new samples."""
+    folder: Path | None = None
+    """None for a cohort that was given as a table."""
+    roster: Roster = field(default_factory=lambda: Roster(()))
+    """Finds the patient whom a sample is named after."""
+    headers: Sequence[str] = ()
+    """The clinical table's ids, outcomes and covariates, which are not genes wherever else they stand."""
 
     @property
     def clinical(self) -> pd.DataFrame:
-        return self.patients.filter(FACTS)
+        """The covariates, as a model's columns."""
+        return self.patients.filter(self.description.covariates.columns)
+
+    def with_genes(self, genes: pd.DataFrame, notes: Iterable[Note] = ()) -> "Cohort":
+        """With these genes [patients, features], and without the patients who have neither genes nor a bag."""
+        ids, notes = self.patients.index, [*self.notes, *notes]
+        if not (usable := ids.isin([*genes.index, *self.bags])).any():
+            raise FlowSurvError(
+                f"No patient of {self.description.title} has genes or a bag. A cohort's folder keeps them in "
+                "genes.csv and in bags/.",
+                kind="no-inputs",
+            )
+        notes += [] if usable.all() else [left_out(list(ids[~usable]), "no genes and no bag")]
+        return replace(self, patients=self.patients[usable], genes=genes, notes=notes)
 
     def summary(self) -> str:
-        """Deaths, and who has which modality."""
-        deaths = int(self.patients["event"].sum())
+        """The events, and who has which input."""
+        counts = [f"{len(self.patients)} patients"]
+        if "event" in self.patients:
+            events = int(self.patients["event"].sum())
+            counts += [self.description.outcome.count(events), f"{len(self.patients) - events} censored"]
         slides, genes = set(self.bags), set(self.genes.index)
         lines = [
-            f"{self.description.title}: {len(self.patients)} patients, {deaths} deaths, "
-            f"{len(self.patients) - deaths} censored. Slide and genes: {len(slides & genes)}; "
+            f"{self.description.title}: {', '.join(counts)}. Slide and genes: {len(slides & genes)}; "
             f"slide only: {len(slides - genes)}; genes only: {len(genes - slides)}."
         ]
         lacking = {"No slide": genes - slides, "No genes": slides - genes} if slides and genes else {}
@@ -65,101 +86,84 @@ class Cohort:
                 unit = self.rna.unit if self.rna.unit == AS_GIVEN else f"as {Unit.parse(self.rna.unit)}"
                 read = f", read {unit}" * (kind == RNA)
                 lines.append(f"With {label}: {part.notna().any(axis=1).sum()} patients, {part.shape[1]} genes{read}.")
-        if not self.clinical.empty:
-            lines.append(f"With {', '.join(f'{name}: {count}' for name, count in self.clinical.count().items())}.")
+        if known := [f"{one.name}: {self.patients[one.columns[0]].count()}" for one in self.description.covariates]:
+            lines.append(f"With {', '.join(known)}.")
         return "\n".join(lines)
 
 
-def cohort_table(folder: Path, stem: str) -> Path | None:
-    """`patients.csv` or `genes.csv`, or that table in another format."""
-    found = sorted(folder.glob(f"{stem}.csv")) or sorted(folder.glob(f"{stem}.*"))
-    if len(found) > 1:
-        raise FlowSurvError(f"{folder} has both {found[0].name} and {found[1].name}. Keep one.")
-    return found[0] if found else None
+class Options(TypedDict, total=False):
+    """What a cohort's files may leave open. Whatever is not given is read as it was before."""
+
+    endpoint: str | None
+    columns: Mapping[str, str] | None
+    """The header of each role's column."""
+    time_unit: str | None
+    unit: str | None
+    """The RNA's."""
+    covariates: Sequence[str] | None
+    """The columns to read beside age, sex, stage and grade."""
+    for_model: CohortDescription | None
+    """From the card of a model that is to score the patients, whose endpoint and covariates are then read."""
+    bags: Bags | None
+    hold_bags: bool
+    """False leaves every bag on disk."""
 
 
-def description_of(folder: Path) -> CohortDescription:
-    """What a cohort is, without reading its patients."""
-    if (folder / "cohort.json").exists():
-        return read_versioned(folder / "cohort.json", CohortDescription, FORMAT_VERSION)
-    return CohortDescription(title=folder.resolve().name)
+def load_without_genes(source: Source, encoder: str | None = None, **options: Unpack[Options]) -> Cohort:
+    """The patients and the bags of a cohort folder, or of a clinical table. `Cohort.with_genes` completes it.
 
-
-def bag_files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("[!.]*") if is_bag(path))
+    `encoder` names what made the bags, if they do not say.
+    """
+    description, patients = read_clinical(
+        source,
+        options.get("for_model"),
+        endpoint=options.get("endpoint"),
+        columns=options.get("columns"),
+        time_unit=options.get("time_unit"),
+        covariates=options.get("covariates"),
+    )
+    reading = description.reading.model_copy(update={"encoder": encoder or description.reading.encoder})
+    unit = Unit.parse(stated).name if (stated := options.get("unit")) else description.rna_unit
+    folder, given, notes = folder_of(source), options.get("bags"), patients.notes
+    room = BYTES_IN_MEMORY * options.get("hold_bags", True)
+    bags, recipe = read_bags(bags_in(folder) if given is None else given, patients.roster, reading.encoder, room, notes)
+    return Cohort(
+        description.model_copy(update={"reading": reading, "rna_unit": unit}),
+        *(patients.rows, pd.DataFrame(), {}, bags, recipe, notes),
+        folder=folder,
+        roster=patients.roster,
+        headers=patients.headers,
+    )
 
 
 def load_cohort(
-    folder: Path,
-    encoder: str | None = None,
-    *,
-    columns: Mapping[str, str] | None = None,
-    time_unit: str | None = None,
-    unit: str | None = None,
-    genes_from: Callable[[Path, Roster, list[str]], pd.DataFrame] | None = None,
-    hold_bags: bool = True,
+    source: Source, encoder: str | None = None, *, genes: Paths | None = None, **options: Unpack[Options]
 ) -> Cohort:
-    """`encoder` names what made the bags, `columns` a role's column, and `unit` the RNA's, if the files do not say.
+    """A cohort to learn from: a folder, or a clinical table with `genes` and `bags`.
 
-    `genes_from(table, patients, notes)` reads the genes on a model's scale, where they are not to set their own.
+    Its RNA sets its own scale. Its covariates are those that differ between its patients, with the levels they have.
     """
-    if not (table := cohort_table(folder, "patients")):
-        raise FlowSurvError(f"{folder} is not a cohort folder: it has no patients.csv.")
-    description = description_of(folder)
-    patients, notes = read_patients(table, columns, time_unit)
-    roster = Roster(patients.index)
-    genes, groups, rna = pd.DataFrame(), dict[str, list[int]](), RnaScale()
-    if (table := cohort_table(folder, "genes")) and genes_from:
-        genes = genes_from(table, roster, notes)
-    elif table:
-        genes, groups = _genes(table, roster, notes)
-        genes, rna = scale_rna(genes, patients, folder, unit or description.rna_unit)
-    bags, recipe = _bags(folder, roster, encoder, BYTES_IN_MEMORY * hold_bags, notes)
-    usable = patients.index.isin([*genes.index, *bags])
-    if not usable.any():
-        raise FlowSurvError(f"No patient in {folder} has both an outcome and a row in genes.csv or a file in bags/.")
-    notes += [f"{case_id} is left out: no genes and no bag." for case_id in patients.index[~usable]]
-    return Cohort(description, patients[usable], genes, groups, bags, recipe, notes, rna)
+    cohort, notes = load_without_genes(source, encoder, **options), list[Note]()
+    if genes is None and cohort.folder:
+        genes = cohort_table(cohort.folder, "genes")
+    values, groups, rna = pd.DataFrame(), dict[str, list[int]](), RnaScale()
+    if genes is not None:
+        parts = [part for parts in read_files(genes, is_sample=cohort.roster.find).values() for part in parts]
+        values = genes_by_patient(parts, cohort.roster, notes, cohort.headers)
+        groups = _groups(list(values.columns), cohort.folder)
+        values, rna = scale_rna(values, cohort.patients, cohort.folder, cohort.description.rna_unit)
+    cohort = cohort.with_genes(values, notes)
+    covariates = cohort.description.covariates.seen_in(cohort.patients)
+    if same := [name for name in cohort.description.covariates.names if name not in covariates.names]:
+        text = f"Not used, since the patients do not differ in it: {', '.join(same)}."
+        cohort.notes.append(Note("covariate-constant", text, Severity.INFO))
+    description = cohort.description.model_copy(update={"covariates": covariates})
+    return replace(cohort, description=description, groups=groups, rna=rna)
 
 
-def _genes(table: Path, roster: Roster, notes: list[str]) -> tuple[pd.DataFrame, dict[str, list[int]]]:
-    genes = genes_by_patient(read_profiles(table, is_sample=roster.find), roster, notes)
-    sets = read_gmt(path) if (path := table.with_name("gene_sets.gmt")).exists() else {}
-    groups = group_features(list(genes.columns), sets)
+def _groups(features: list[str], folder: Path | None) -> dict[str, list[int]]:
+    sets = read_gmt(path) if folder and (path := folder / "gene_sets.gmt").exists() else {}
+    groups = group_features(features, sets)
     if sets and list(groups) == [OTHER]:
         raise FlowSurvError("gene_sets.gmt names none of the cohort's genes. Give sets of the same species.")
-    return genes, groups
-
-
-def _bags(
-    folder: Path, roster: Roster, encoder: str | None, room: int, notes: list[str]
-) -> tuple[dict[str, np.ndarray | StoredBag], Recipe | None]:
-    files = bag_files(folder / "bags")
-    if not files and any(folder.glob("slides/*")):
-        raise FlowSurvError(
-            f"The slides of {folder} are not encoded yet. "
-            f"Run: flowsurv embed {folder / 'slides'}/* --out {folder / 'bags'}"
-        )
-    owned = defaultdict(list)
-    for path in files:
-        if (owner := owner_of(path.stem, f"The bag {path.name}", roster, notes)) is not None:
-            owned[owner].append(path.resolve())
-    if files and not owned:
-        raise FlowSurvError(
-            f"No file in bags/ is named after a patient in patients.csv (the first is {files[0].name})."
-        )
-    bags: dict[str, np.ndarray | StoredBag] = {}
-    first, held = None, 0
-    for owner, paths in sorted(owned.items()):
-        parts = [read_bag(path, encoder) for path in paths]
-        first = first or parts[0]
-        for path, bag in zip(paths, parts, strict=True):
-            if (bag.recipe, bag.features.shape[1]) != (first.recipe, first.features.shape[1]):
-                raise FlowSurvError(
-                    f"The bags were not all made alike: {path.name} has {bag.recipe} and {bag.features.shape[1]} "
-                    f"values a tile, where others have {first.recipe} and {first.features.shape[1]}."
-                )
-        features = np.concatenate([bag.features for bag in parts])
-        held += features.nbytes
-        bags[owner] = features if held <= room else StoredBag(paths, encoder, features.shape)
-    return bags, first.recipe if first else None
+    return groups

@@ -1,6 +1,32 @@
-"""What a cohort is and where it came from: `cohort.json`, which is copied to the card of a model trained on it."""
+"""`cohort.json`: what a cohort is, where it came from and how it is read. A model's card holds a copy."""
 
+from collections.abc import Sequence
+
+import pandas as pd
 from pydantic import BaseModel, ConfigDict
+
+from flowsurv.cohorts.clinical import LEVELS
+from flowsurv.cohorts.covariates import Covariate, Covariates
+from flowsurv.cohorts.endpoints import ENDPOINTS, Endpoint, EndpointName
+from flowsurv.errors import FlowSurvError
+
+FORMAT_VERSION = 2
+"""Format 1 lacks the fields from `has_outcomes` on. Their defaults are what it meant."""
+
+
+class Reading(BaseModel):
+    """What the user had to say about the cohort's files."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    columns: dict[str, str] = {}
+    """The header of each role's column."""
+    time_unit: str | None = None
+    covariates: list[str] = []
+    """The headers of the further covariates."""
+    encoder: str | None = None
+    table: str = ""
+    """A hash of the clinical table, by which a model recognises the table that it was trained on."""
 
 
 class CohortDescription(BaseModel):
@@ -15,3 +41,25 @@ class CohortDescription(BaseModel):
     sources: list[str] = []
     terms: str = ""
     notes: list[str] = []
+    has_outcomes: bool = True
+    """False for patients who are only to be scored."""
+    endpoint: EndpointName = "os"
+    covariates: Covariates = Covariates([])
+    reading: Reading = Reading()
+
+    @property
+    def outcome(self) -> Endpoint:
+        """The endpoint's words."""
+        return ENDPOINTS[self.endpoint]
+
+    def covariates_in(self, columns: Sequence[str], rows: pd.DataFrame | None = None) -> Covariates:
+        """The schema of a model that takes these columns.
+
+        A card of format 1 names only the columns. Its held-out `rows` tell which levels and ages it has seen.
+        """
+        found = [covariate for covariate in self.covariates if set(covariate.columns) <= set(columns)]
+        for name in [column for column in columns if column not in Covariates(found).columns]:
+            if name not in LEVELS:
+                raise FlowSurvError(f"The model's card does not describe its covariate '{name}'. Restore the card.")
+            found.append(Covariate.built_in(name) if rows is None else Covariate.built_in(name).seen_in(rows))
+        return Covariates(found)

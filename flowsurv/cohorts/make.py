@@ -1,28 +1,34 @@
 """`flowsurv data make`: a cohort folder from a user's own files, whole or not at all."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from flowsurv.cohorts.cohort import FORMAT_VERSION, Cohort, bag_files, load_cohort
-from flowsurv.cohorts.description import CohortDescription
-from flowsurv.cohorts.patients import read_patients
-from flowsurv.cohorts.samples import genes_by_patient, owner_of
-from flowsurv.errors import FlowSurvError
+import pandas as pd
+
+from flowsurv.cohorts.clinical import LEVELS
+from flowsurv.cohorts.cohort import Cohort, load_cohort
+from flowsurv.cohorts.cohort_bags import Bags, bags_by_patient
+from flowsurv.cohorts.columns import NONE, column_key, keys_named
+from flowsurv.cohorts.covariate_columns import AS_CATEGORY
+from flowsurv.cohorts.description import CohortDescription, Reading
+from flowsurv.cohorts.folder import write_description
+from flowsurv.cohorts.patients import Patients, Sources, read_patients
+from flowsurv.cohorts.samples import genes_by_patient
+from flowsurv.errors import FlowSurvError, Note, Option
 from flowsurv.files.atomic import new_folder
 from flowsurv.files.tables import as_text, plain_name, read_table
-from flowsurv.files.versioned import write_versioned
 from flowsurv.genes.groups import read_gmt, write_gmt
 from flowsurv.genes.names import RNA
 from flowsurv.genes.profiles import Profiles
-from flowsurv.genes.read import Paths, list_files, read_files
+from flowsurv.genes.read import Paths, read_files
 from flowsurv.genes.units import Unit, unit_of
 from flowsurv.identifiers import Roster, sample_type
-from flowsurv.slides.bags import read_bag, write_bag
+from flowsurv.slides.bags import as_bag, write_bag
 
 
 def make_cohort(
-    clinical: Paths,
+    clinical: Sources,
     out: str | Path,
     *,
     genes: Paths | None = None,
@@ -30,38 +36,73 @@ def make_cohort(
     copy_number: Paths | None = None,
     sample_sheet: str | Path | None = None,
     gene_sets: str | Path | None = None,
-    bags: str | Path | None = None,
+    bags: Bags | None = None,
     encoder: str | None = None,
     columns: Mapping[str, str] | None = None,
     time_unit: str | None = None,
     unit: str | None = None,
+    endpoint: str | None = None,
+    covariates: Sequence[str] = (),
+    outcomes: bool = True,
+    title: str | None = None,
 ) -> Cohort:
-    """Write the folder `out`, and return it as `train` will read it, with a note for all that was left out."""
-    if not (genes or mutations or copy_number or bags):
-        raise FlowSurvError("A cohort needs gene files (--genes), slide features (--bags) or both.")
-    with new_folder(Path(out)) as folder:
-        patients, notes = read_patients(list_files(clinical), columns, time_unit, usual_unit=None)
-        roster = Roster(patients.index)
-        texts = {"type": patients["type"].map(as_text, na_action="ignore")} if "type" in patients else {}
-        table = patients.astype({"event": int}).replace({"sex": {0: "female", 1: "male"}}).assign(**texts)
-        table.rename(index=as_text).to_csv(folder / "patients.csv")
+    """Write the folder `out`, and return it as `train` will read it, with a note for all that was left out.
 
+    Without `outcomes`, the patients can be scored, but nothing can be learned or validated from them.
+    """
+    if all(given is None for given in (genes, mutations, copy_number, bags)):
+        raise FlowSurvError(
+            "A cohort needs gene files, slide features or both.",
+            kind="no-inputs",
+            option=Option("genes"),
+            remedy="Give gene files with {option}.",
+        )
+    with new_folder(Path(out)) as folder:
+        patients = read_patients(
+            clinical, columns, time_unit, endpoint=endpoint, covariates=covariates, outcomes=outcomes
+        )
+        roster, notes = patients.roster, patients.notes
         files = read_files(genes, mutations, copy_number, is_sample=roster.find)
         parts = [part for parts in files.values() for part in parts]
         if files:
             parts = _named_by(Path(sample_sheet), parts) if sample_sheet else parts
-            genes_by_patient(parts, roster, notes).rename(index=as_text).to_csv(
-                folder / "genes.csv", index_label="case_id"
-            )
+            values = genes_by_patient(parts, roster, notes, patients.headers)
+            values.rename(index=as_text).to_csv(folder / "genes.csv", index_label="case_id")
         if gene_sets:
             sets = read_gmt(Path(gene_sets))
             write_gmt({name: sorted(symbols) for name, symbols in sets.items()}, "", folder / "gene_sets.gmt")
-        if bags:
-            _take_bags(Path(bags), folder / "bags", roster, encoder, notes)
-        facts = CohortDescription(title=Path(out).resolve().name, rna_unit=_shared_unit(parts, unit))
-        write_versioned(folder / "cohort.json", facts, FORMAT_VERSION)
-        cohort = load_cohort(folder, encoder)
-    return replace(cohort, notes=notes + [line for line in cohort.notes if "left out" in line])
+        if bags is not None:
+            _take_bags(bags, folder / "bags", roster, encoder, notes)
+        description = CohortDescription(
+            title=title or Path(out).resolve().name,
+            rna_unit=_shared_unit(parts, unit),
+            has_outcomes=outcomes,
+            endpoint=patients.endpoint.name,
+            reading=_write_patients(patients, folder / "patients.csv"),
+        )
+        write_description(folder, description)
+        cohort = load_cohort(folder)
+    said = {note.kind for note in notes}
+    notes += [note for note in cohort.notes if note.kind not in said]
+    return replace(cohort, folder=Path(out), notes=notes)
+
+
+def _write_patients(patients: Patients, path: Path) -> Reading:
+    """Write the covariates in words, and return how to read the table so that it gives these patients again."""
+    rows, further = patients.rows, []
+    table = rows.filter(["time", "event", "fold"]).astype({"event": int} if "event" in rows else {})
+    for one in patients.covariates:
+        header = one.label if one.name not in LEVELS and column_key(one.label) == one.name else one.name
+        words = pd.Series(map(one.words, rows[one.columns].to_dict("records")), rows.index, dtype=object)
+        table[as_text(header)] = words.map(as_text, na_action="ignore") if one.kind == "category" else words
+        further += [] if one.name in LEVELS else [header + AS_CATEGORY * (one.kind == "category")]
+    if "type" in rows:
+        table["type"] = rows["type"].map(as_text, na_action="ignore")
+    table.rename(index=as_text).to_csv(path)
+    # A covariate such as "Clinical stage" must not come back as the stage.
+    keys = [one.name for one in patients.covariates if one.name not in LEVELS]
+    mistaken = [role for role in LEVELS if keys_named(role, keys)]
+    return Reading(columns={role: role if role in table else NONE for role in mistaken}, covariates=further)
 
 
 def _shared_unit(parts: list[Profiles], stated: str | None) -> str | None:
@@ -95,12 +136,10 @@ def _named_by(sheet: Path, parts: list[Profiles]) -> list[Profiles]:
     ]
 
 
-def _take_bags(source: Path, target: Path, roster: Roster, encoder: str | None, notes: list[str]) -> None:
-    taken = [path for path in bag_files(source) if owner_of(path.stem, f"The bag {path.name}", roster, notes)]
-    if not taken:
-        raise FlowSurvError(
-            f"{source} holds no .h5 or .pt file that is named after a patient with an outcome. "
-            "`flowsurv embed` makes them from slides."
-        )
-    for path in taken:
-        write_bag(read_bag(path, encoder), target / f"{path.stem}.h5")
+def _take_bags(bags: Bags, target: Path, roster: Roster, encoder: str | None, notes: list[Note]) -> None:
+    for named in bags_by_patient(bags, roster, notes).values():
+        for number, (name, source) in enumerate(named):
+            if Path(name).name != name or name.startswith("."):
+                raise FlowSurvError(f"The id '{name}' cannot be the name of a bag's file. Choose another.")
+            path = target / f"{name}.h5"
+            write_bag(as_bag(source, encoder), target / f"{name}_bag{number + 1}.h5" if path.exists() else path)

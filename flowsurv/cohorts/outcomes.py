@@ -1,4 +1,4 @@
-"""Who died and when, from the ways that clinical tables say it."""
+"""Who had the event and when, from the ways that clinical tables say it."""
 
 import re
 from dataclasses import dataclass
@@ -6,152 +6,179 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from flowsurv.cohorts.clinical_table import ClinicalTable
 from flowsurv.cohorts.columns import MONTHS, time_unit_in
-from flowsurv.errors import FlowSurvError
+from flowsurv.cohorts.endpoints import Endpoint
+from flowsurv.cohorts.outcome_columns import Roles
+from flowsurv.errors import FlowSurvError, Option
 from flowsurv.files.tables import numbers
+from flowsurv.identifiers import barcode
 
 MAX_MONTHS = 1200
-_DIED = dict.fromkeys(("dead", "deceased", "died", "death", "1:deceased"), 1.0) | dict.fromkeys(
-    ("alive", "living", "censored", "0:living", "lost to follow-up"), 0.0
-)
+_ALIVE = r"alive|living|censored|lost to follow[- ]?up"
+_DEAD = r"dead|deceased|died|death"
+_FREE = r"censored|(disease|progression|relapse|recurrence|tumou?r)[- ]?free|(no|not) (progress|relaps|recur)\w+"
+_RETURNED = r"((progress|relaps|recur)\w+/?)+"
+# For each endpoint, the words for an event and the words for none.
+_WORDS = {
+    "os": (rf"({_DEAD})(\W.*)?", rf"({_ALIVE})(\W.*)?"),
+    "dss": (rf"({_DEAD}) (of|from) (the )?disease", rf"({_ALIVE})(\W.*)?|({_DEAD}) (of|from) other causes?"),
+} | dict.fromkeys(("pfi", "pfs", "dfs"), (_RETURNED, _FREE))
 _YES = dict.fromkeys(("1", "true", "yes", "y"), 1.0) | dict.fromkeys(("0", "false", "no", "n"), 0.0)
 # cBioPortal writes the flag before the word, for every endpoint.
 _FLAG = re.compile(r"^([01])(?:[.,]0+|:.*)$")
 _VAGUE = ("os", "status")
 _NUMERIC_DATE = r"^(\d\d?)([./-])(\d\d?)[./-]\d{2,4}\b"
+_UNIT = Option("time_unit")
 
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Reads the text of `rows`, which are indexed by patient and may repeat one. `headers` spells each column's key."""
+    """Reads one endpoint from the columns in `roles`."""
 
-    rows: pd.DataFrame
-    roles: dict[str, list[str]]
-    headers: dict[str, str]
-    source: str
-
-    def per_patient(self, values: pd.Series, what: str) -> pd.Series:
-        repeats = values.groupby(level=0)
-        if (differs := repeats.nunique() > 1).any():
-            raise FlowSurvError(
-                f"In {self.source}, patient {differs.idxmax()} has several rows that disagree on {what}. Keep one."
-            )
-        return repeats.first()
+    table: ClinicalTable
+    roles: Roles
+    endpoint: Endpoint
 
     def events(self) -> tuple[pd.Series, list[str]]:
-        """1 for a death, 0 for censored, NaN for unknown; and the columns that said so."""
-        said = {}
-        for role in ("event", "censored"):
-            for key in self.roles[role]:
-                words = self.rows[key].str.lower()
-                flags = words.str.replace(_FLAG, r"\1", regex=True).map(_YES).astype(float)
-                died = words.map(_DIED).astype(float).fillna(flags if role == "event" else 1 - flags)
-                if not (strange := words.notna() & died.isna()).any():
-                    said[key] = self.per_patient(died, self.headers[key])
-                elif key not in _VAGUE or len(self.roles["event"] + self.roles["censored"]) == 1:
-                    raise FlowSurvError(
-                        f"In {self.source}, patient {strange.idxmax()} has '{self.rows[key][strange].iloc[0]}' for "
-                        f"{self.headers[key]}. Write 1 or Dead for a death, and 0 or Alive for censored."
-                    )
+        """1 for an event, 0 for censored, NaN for unknown; and the keys of the columns that said so."""
+        table, said, given = self.table, {}, self.roles["event"] + self.roles["censored"]
+        for key in given:
+            cells = table.rows[key]
+            meant = cells.map({cell: self._meaning(cell, key) for cell in cells.dropna().unique()}).astype(float)
+            if not (strange := cells.notna() & meant.isna()).any():
+                said[key] = table.per_patient(meant, table.headers[key])
+            elif key not in _VAGUE or len(given) == 1:
+                flags = "0 for a {}, and 1" if key in self.roles["censored"] else "1 for a {}, and 0"
+                raise FlowSurvError(
+                    f"In {table.source}, patient {strange.idxmax()} has '{cells[strange].iloc[0]}' for "
+                    f"{table.headers[key]}. Write {flags.format(self.endpoint.event)} for censored.",
+                    option=Option("columns", "event"),
+                    remedy="If another column holds that, name it with {option}.",
+                )
         if not said:
-            raise self._ask("says who died", "event=NAME (1 = died) or --column censored=NAME (1 = alive)")
-        return self._agreed(said, "event", 0), list(said)
+            remedy = f"Name it with {{option}}, or as the role censored if 1 means no {self.endpoint.event}."
+            raise table.ask(f"says who {self.endpoint.happened}", "event", remedy)
+        if (events := self._agreed(said, "event", 0)).isna().all():
+            raise FlowSurvError(
+                f"In {table.source}, {table.spelled(said)} is empty, so it is not known who {self.endpoint.happened}.",
+                option=Option("columns", "event"),
+                remedy="Fill it in, or name another column with {option}.",
+            )
+        return events, list(said)
 
-    def months(self, died: pd.Series, used: list[str], stated: str | None, usual: str | None) -> tuple[pd.Series, str]:
-        """Follow-up, and where it was read. `stated` is the user's unit, and `usual` that of a column called `time`."""
-        keys = [key for key in self.roles["time"] if key not in used]
+    def _meaning(self, cell: str, key: str) -> float:
+        flag = _YES.get(_FLAG.sub(r"\1", cell.lower()))
+        if flag is not None:
+            return 1 - flag if key in self.roles["censored"] else flag
+        happened, spared = (re.fullmatch(words, cell.lower()) for words in _WORDS[self.endpoint.name])
+        return 0.0 if spared else 1.0 if happened else np.nan
+
+    def months(self, happened: pd.Series, stated: str | None, usual: str | None) -> tuple[pd.Series, list[str], str]:
+        """Follow-up, the keys of its columns, and the unit that was read, if there is just one.
+
+        `stated` is the unit of a column whose header gives none, and `usual` that of one that is called just `time`.
+        """
+        table, keys = self.table, self.roles["time"]
         units = {key: unit for key in keys if (unit := time_unit_in(key))}
-        if keys and stated and not units:
-            units = {keys[0]: stated}
+        if keys and not units and (unit := stated or self._unit_of_tcga(keys[0])):
+            units = {keys[0]: unit}
         elif usual and "time" in keys:
             units["time"] = stated or usual
         if units:
-            if stated and stated not in units.values():
-                raise FlowSurvError(
-                    f"The header {self.headers[next(iter(units))]} is not in {stated}. Leave out --time-unit."
-                )
-            said = {key: self.per_patient(self._months(key, unit), self.headers[key]) for key, unit in units.items()}
-            first = next(iter(units))
-            return self._agreed(said, "time", 1.5), f"{self.headers[first]}, in {units[first]}"
+            said = {key: table.per_patient(self._months(key, unit), table.headers[key]) for key, unit in units.items()}
+            return self._agreed(said, "time", 1.5), list(units), next(iter(units.values()))
         if self.roles["last"]:
             death, last = (self._latest(self.roles[role], stated) for role in ("death", "last"))
-            ends = [self.headers[key] for key in self.roles["death"] + self.roles["last"]]
-            return (death if self.roles["death"] else last).where(died == 1, last), " and ".join(ends)
+            ends = self.roles["death"] + self.roles["last"]
+            return (death if self.roles["death"] else last).where(happened == 1, last), ends, ""
         if keys:
             raise self._which_unit(keys[0])
-        raise self._ask("gives the follow-up time", "time=NAME, or the dates with start=, death= and last=")
+        remedy = "Name it with {option}, or name the columns of dates as the roles start, death and last."
+        raise table.ask(f"gives the follow-up time of {self.endpoint.curve.lower()}", "time", remedy)
+
+    def _unit_of_tcga(self, key: str) -> str | None:
+        """TCGA-CDR and Xena count `OS.time` and its like in days. Times that cannot be months confirm it."""
+        times = pd.to_numeric(self.table.rows[key], errors="coerce")
+        is_theirs = re.fullmatch(r"\w{2,3}_time", key) and all(map(barcode, self.table.ids))
+        return "days" if is_theirs and times.max() > MAX_MONTHS else None
 
     def _months(self, key: str, unit: str) -> pd.Series:
-        cells = self.rows[[key]].set_axis([self.headers[key]], axis=1)
-        pointed = self.rows[key][self.rows[key].str.contains(r"[.,]", na=False)]
+        cells, header, source = self.table.rows[key], self.table.headers[key], self.table.source
+        pointed = cells[cells.str.contains(r"[.,]", na=False)]
         if unit == "days" and len(pointed) and pointed.str.fullmatch(r"[1-9]\d?\.\d{3}").all():
             raise FlowSurvError(
-                f"In {self.source}, the point in '{pointed.iloc[0]}' days could mark decimals or thousands. "
+                f"In {source}, the point in '{pointed.iloc[0]}' days could mark decimals or thousands. "
                 "Save the numbers with no thousands separator."
             )
-        months = (numbers(cells, self.source).iloc[:, 0] * MONTHS[unit]).round(6)
+        months = (numbers(cells.to_frame(header), source)[header] * MONTHS[unit]).round(6)
         if (late := months > MAX_MONTHS).any():
             raise FlowSurvError(
-                f"In {self.source}, patient {late.idxmax()} has a time above {MAX_MONTHS} months. "
-                f"If {self.headers[key]} is not in {unit}, give its unit in the header or with --time-unit."
+                f"In {source}, patient {late.idxmax()} has a time above {MAX_MONTHS} months, if {header} is in {unit}.",
+                kind="which-time-unit",
+                option=_UNIT,
+                remedy="If it is not, give its unit in the header or with {option}.",
             )
         return months
 
     def _latest(self, keys: list[str], stated: str | None) -> pd.Series:
         """Months to the latest of these times or dates. GDC has a row for each follow-up."""
-        found = [pd.Series(np.nan, self.rows.index)]
+        table = self.table
+        found = [pd.Series(np.nan, table.rows.index)]
         for key in keys:
             if unit := time_unit_in(key) or (None if self.roles["start"] else stated):
                 found.append(self._months(key, unit))
             elif self.roles["start"]:
-                start = self.per_patient(self._dates(self.roles["start"][0]), "the start").reindex(self.rows.index)
+                start = table.per_patient(self._dates(self.roles["start"][0]), "the start").reindex(table.rows.index)
                 found.append(((self._dates(key) - start).dt.days * MONTHS["days"]).round(6))
             elif "date" in key:
-                raise self._ask("gives the date of diagnosis", "start=NAME")
+                raise table.ask("gives the date of diagnosis", "start")
             else:
                 raise self._which_unit(key)
         return pd.concat(found).groupby(level=0).max()
 
     def _dates(self, key: str) -> pd.Series:
         """The order of day and month is the one that every date in the table allows."""
+        rows, source = self.table.rows, self.table.source
         keys = [name for role in ("start", "death", "last") for name in self.roles[role]]
-        parts = pd.Series(self.rows[keys].to_numpy().ravel()).dropna().astype(str).str.extract(_NUMERIC_DATE).dropna()
+        parts = pd.Series(rows[keys].to_numpy().ravel()).dropna().astype(str).str.extract(_NUMERIC_DATE).dropna()
         day_first, month_first = (
             (parts[0].astype(int) > 12).any() or (parts[1] == ".").any(),
             (parts[2].astype(int) > 12).any(),
         )
         if len(parts) and day_first == month_first:
-            raise FlowSurvError(
-                f"The dates in {self.source} may have the day or the month first. Write them as 2020-12-31."
-            )
-        cells = self.rows[key]
+            raise FlowSurvError(f"The dates in {source} may have the day or the month first. Write them as 2020-12-31.")
+        cells = rows[key]
         dates = pd.to_datetime(cells, format="mixed", errors="coerce", utc=True)
         if day_first:
             swapped = pd.to_datetime(cells, format="mixed", errors="coerce", utc=True, dayfirst=True)
             dates = swapped.where(cells.str.match(_NUMERIC_DATE, na=False), dates)
         if (bad := cells.notna() & (dates.isna() | cells.str.fullmatch(r"\d{1,7}", na=False))).any():
             raise FlowSurvError(
-                f"In {self.source}, patient {bad.idxmax()} has '{cells[bad].iloc[0]}' for {self.headers[key]}. "
+                f"In {source}, patient {bad.idxmax()} has '{cells[bad].iloc[0]}' for {self.table.headers[key]}. "
                 "Write dates as 2020-12-31."
             )
         return dates
 
     def _agreed(self, said: dict[str, pd.Series], role: str, tolerance: float) -> pd.Series:
-        table = pd.DataFrame(said)
-        if (differs := table.max(axis=1) - table.min(axis=1) > tolerance + 0.02 * table.min(axis=1)).any():
-            row = table.loc[differs.idxmax()]
+        values = pd.DataFrame(said)
+        if (differs := values.max(axis=1) - values.min(axis=1) > tolerance + 0.02 * values.min(axis=1)).any():
+            row = values.loc[differs.idxmax()]
             raise FlowSurvError(
-                f"In {self.source}, the columns {self.headers[row.idxmin()]} and {self.headers[row.idxmax()]} "
-                f"contradict each other for patient {row.name}. Correct one, or choose with --column {role}=NAME."
+                f"In {self.table.source}, the columns {self.table.spelled([row.idxmin(), row.idxmax()])} "
+                f"contradict each other for patient {row.name}.",
+                kind="which-column",
+                option=Option("columns", role),
+                remedy="Correct one, or choose with {option}.",
             )
-        return table.bfill(axis=1).iloc[:, 0]
-
-    def _ask(self, what: str, option: str) -> FlowSurvError:
-        names = ", ".join(list(self.headers.values())[:12]) + (", …" if len(self.headers) > 12 else "")
-        return FlowSurvError(f"No column of {self.source} {what} (it has {names}). Name it with --column {option}.")
+        return values.bfill(axis=1).iloc[:, 0]
 
     def _which_unit(self, key: str) -> FlowSurvError:
+        longest = pd.to_numeric(self.table.rows[key], errors="coerce").max()
         return FlowSurvError(
-            f"Is {self.headers[key]} in {self.source} in days, months or years? "
-            "Say so in its header or with --time-unit."
+            f"In {self.table.source}, {self.table.headers[key]} holds the follow-up times"
+            f"{f', up to {longest:g}' * bool(longest > 0)}. Are they days, months or years?",
+            kind="which-time-unit",
+            option=_UNIT,
+            remedy="Say so in its header or with {option}.",
         )

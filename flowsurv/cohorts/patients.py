@@ -1,139 +1,189 @@
 """Clinical tables, as one row a patient with follow-up in months."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from flowsurv.cohorts.clinical import FACTS, parse_fact
-from flowsurv.cohorts.columns import MONTHS, column_key, find_roles, time_unit_in
+from flowsurv.cohorts.clinical_table import ClinicalTable
+from flowsurv.cohorts.columns import MONTHS, time_unit_in
+from flowsurv.cohorts.covariate_columns import covariate_keys, find_covariates, read_words
+from flowsurv.cohorts.covariates import Covariates
+from flowsurv.cohorts.endpoints import ENDPOINTS, Endpoint, endpoint_named
+from flowsurv.cohorts.outcome_columns import OutcomeColumns
 from flowsurv.cohorts.outcomes import Outcomes
-from flowsurv.errors import FlowSurvError
-from flowsurv.files.tables import MISSING, Table, from_text, is_summary, numbers
-from flowsurv.genes.names import stated_kind
-from flowsurv.identifiers import barcode
+from flowsurv.errors import FlowSurvError, Note, Option, Severity
+from flowsurv.files.tables import Source, from_text, numbers
+from flowsurv.genes.profiles import some
+from flowsurv.genes.read import list_files
+from flowsurv.identifiers import Roster
 
-_PRIMARY = "diagnosis_is_primary_disease"
+Sources = Source | Iterable[Source]
+_NONE = Covariates([])
+
+
+class Patients(NamedTuple):
+    rows: pd.DataFrame
+    """By id, sorted: `time`, a boolean `event`, the covariates' columns, and any `fold` and `type`."""
+    notes: list[Note]
+    endpoint: Endpoint
+    covariates: Covariates
+    roster: Roster
+    headers: list[str]
+    """Of the columns that were read, or that hold another outcome."""
+
+
+def as_list(sources: Sources) -> list[Source]:
+    """Each table that is given, and each in the folders that are given."""
+    given = [sources] if isinstance(sources, str | Path | pd.DataFrame) else sources
+    return [table for one in given for table in ([one] if isinstance(one, pd.DataFrame) else list_files(one))]
+
+
+def covariate_columns(rows: pd.DataFrame) -> pd.DataFrame:
+    """Those of `Patients.rows` that hold covariates."""
+    return rows.drop(columns=["time", "event", "fold", "type"], errors="ignore")
+
+
+def unit_named(time_unit: str | None) -> str | None:
+    """The standard spelling of a user's unit of time."""
+    if time_unit and not time_unit_in(time_unit):
+        text = f"The time unit '{time_unit}' is not known. The units are {', '.join(MONTHS)}."
+        raise FlowSurvError(text, option=Option("time_unit"), remedy="Give one of them with {option}.")
+    return time_unit_in(time_unit or "")
 
 
 def read_patients(
-    paths: Path | Sequence[Path],
+    sources: Sources,
     columns: Mapping[str, str] | None = None,
     time_unit: str | None = None,
-    usual_unit: str | None = "months",
-) -> tuple[pd.DataFrame, list[str]]:
-    """Patients by id, sorted, with `time`, a boolean `event` and the optional columns; and a note a dropped row.
+    *,
+    endpoint: str | None = None,
+    covariates: Sequence[str] = (),
+    outcomes: bool = True,
+) -> Patients:
+    """`columns` names the column for a role, and `covariates` the columns to read beside age, sex, stage and grade."""
+    table = ClinicalTable(as_list(sources), columns, covariate_keys(covariates))
+    found = OutcomeColumns(table)
+    chosen = found.endpoint(endpoint_named(endpoint) if endpoint else None)
+    return patients_in(found, chosen if outcomes else None, covariates, time_unit=unit_named(time_unit))
 
-    `columns` names the column for a role. `usual_unit` is that of a column called just `time`, as in patients.csv.
+
+def patients_in(
+    found: OutcomeColumns,
+    endpoint: Endpoint | None,
+    asked: Sequence[str] = (),
+    known: Covariates = _NONE,
+    *,
+    time_unit: str | None = None,
+    remembered_unit: str | None = None,
+    usual_unit: str | None = None,
+) -> Patients:
+    """With no `endpoint`, no outcome is read. `known` are the covariates of a model that is to score the patients.
+
+    `time_unit` must agree with the header. The other units serve a header that gives none: see `Outcomes.months`.
     """
-    stated = time_unit_in(time_unit) if time_unit else None
-    if time_unit and not stated:
-        raise FlowSurvError(f"The time unit '{time_unit}' is not known. Give one of: {', '.join(MONTHS)}.")
-    paths = [paths] if isinstance(paths, Path) else paths
-    notes: list[str] = []
-    tables = [Table(path) for path in paths]
-    source = " and ".join(path.name for path in paths)
-    headers = {column_key(name): name for table in tables for name in table.header if not stated_kind(name)}
-    roles = find_roles(list(headers), columns or {}, source)
-    rows = pd.concat([_rows(table, roles, notes) for table in tables]).astype(object)
-    spelling = {name.casefold(): name for name in reversed(rows.index)}
-    rows.index = pd.Index([spelling[name.casefold()] for name in rows.index], name="case_id")
+    table, notes = found.table, list[Note]()
+    read = [f"Patient ids were read from {table.spelled(table.id_keys)}"]
+    rows, used = pd.DataFrame(index=table.ids), [*table.id_keys, *table.roles["fold"], *table.roles["type"]]
+    if endpoint:
+        outcomes = _outcomes(found, endpoint)
+        rows["event"], event_keys = outcomes.events()
+        time, time_keys, unit = outcomes.months(rows["event"], time_unit or remembered_unit, usual_unit)
+        if time_unit and unit and time_unit not in (unit, *map(time_unit_in, time_keys)):
+            text = f"The header {table.spelled(time_keys[:1])} is not in {time_unit}."
+            raise FlowSurvError(text, option=Option("time_unit"), remedy="Leave out {option}.")
+        rows.insert(0, "time", time)
+        rows = _with_outcome(rows, table.spelled(time_keys), notes)
+        follow_up = f"{table.spelled(time_keys[:1])}, in {unit}" if unit else table.spelled(time_keys)
+        read += [f"follow-up from {follow_up}", f"and {endpoint.events} from {table.spelled(event_keys)}"]
+        used += [*time_keys, *event_keys, *outcomes.roles["start"]]
+    if table.roles["fold"]:
+        rows["fold"] = _folds(table, rows.index)
 
-    outcomes = Outcomes(rows, roles, headers, source)
-    event, event_keys = outcomes.events()
-    time, origin = outcomes.months(event, event_keys, stated, usual_unit)
-    patients = pd.DataFrame({"time": time, "event": event})
-    if roles["fold"]:
-        patients["fold"] = outcomes.per_patient(numbers(rows[roles["fold"]], source).iloc[:, 0], "the fold")
-    for name in FACTS:
-        if roles[name]:
-            patients[name] = (
-                pd.concat([_fact(name, key, outcomes, notes) for key in roles[name]]).groupby(level=0).first()
-            )
-    if roles["type"]:
-        patients["type"] = rows[roles["type"][0]].groupby(level=0).first()
-
-    reasons = np.select(
-        [event.isna(), time.isna(), time < 0], ["no vital status", "no follow-up time", "a negative time"], ""
+    columns = find_covariates(table, asked, known, notes)
+    words = read_words(table, columns, notes).loc[rows.index]
+    for one in known:
+        if one.name in words:
+            unseen = words[one.name].dropna().loc[lambda values, one=one: ~values.map(one.knows).astype(bool)]
+            if len(unseen):
+                text = f"No training patient had the {one.name} {some(sorted(set(unseen)))}, so it counts as unknown"
+                notes.append(Note("unseen-level", f"{text} for {some(list(unseen.index))}."))
+                words.loc[unseen.index, one.name] = None
+    rows = pd.concat(
+        [rows, *(one.encode_all(words[one.name]) for one, _ in columns), _types(table, rows.index)], axis=1
     )
-    notes += [
-        f"{case_id} is left out: {reason}." for case_id, reason in zip(patients.index, reasons, strict=True) if reason
-    ]
-    notes.append(
-        f"Follow-up was read from {origin}, and deaths from {' and '.join(headers[key] for key in event_keys)}."
-    )
-    patients = patients[reasons == ""]
-    if "fold" in patients:
-        if (wrong := patients["fold"] % 1 != 0).any():
-            raise FlowSurvError(
-                f"In {source}, patient {wrong.idxmax()} has no whole-numbered fold. "
-                "Give every patient one, or remove the column."
-            )
-        patients = patients.astype({"fold": int})
-    return patients.astype({"event": bool}), notes
+
+    used += [key for _, keys in columns for key in keys]
+    notes.append(Note("columns-read", f"{', '.join(read)}.", Severity.INFO))
+    if unused := [header for key, header in table.headers.items() if key and key not in used]:
+        text, remedy = f"These columns were not used: {some(unused, 40)}.", "To add a covariate, name it with {option}."
+        notes.append(Note("columns-unused", text, Severity.INFO, Option("covariates"), remedy))
+    headers = [header for key, header in table.headers.items() if key in used or table.is_outcome(key)]
+    schema, roster = Covariates([one for one, _ in columns]), Roster(rows.index, table.ids)
+    return Patients(rows, [*table.notes, *notes], endpoint or ENDPOINTS["os"], schema, roster, headers)
 
 
-def _rows(table: Table, roles: dict[str, list[str]], notes: list[str]) -> pd.DataFrame:
-    """The text of the columns that have a role, by patient id."""
-    name, keys = table.path.name, [column_key(header) for header in table.header]
-    ids = next((keys.index(key) for key in roles["id"] if key in keys and (key or not keys[0])), None)
-    if ids is None:
-        table.read([0])
+def read_covariates(
+    sources: Sources, covariates: Covariates, columns: Mapping[str, str] | None = None
+) -> tuple[pd.DataFrame, list[Note]]:
+    """A model's covariates, and `type`, by patient, from tables that need hold no outcome.
+
+    The values are words that `Covariates.encode` reads, and NaN where they are unknown.
+    """
+    table, notes = ClinicalTable(as_list(sources), columns, covariate_keys((), covariates)), list[Note]()
+    found = [(one, keys) for one, keys in find_covariates(table, (), covariates, notes) if one.name in covariates.names]
+    words = read_words(table, found, notes)
+    notes.append(Note("columns-read", f"Patient ids were read from {table.spelled(table.id_keys)}.", Severity.INFO))
+    return words.assign(**_types(table, table.ids)), [*table.notes, *notes]
+
+
+def _outcomes(found: OutcomeColumns, endpoint: Endpoint) -> Outcomes:
+    roles = found.roles(endpoint)
+    if not any(keys for role, keys in roles.items() if role != "start") and (others := found.offered()):
         raise FlowSurvError(
-            f"No column of {name} holds the patient ids (it has {', '.join(table.header[:12])}). "
-            "Name it with --column id=NAME."
+            f"{found.table.source} has no columns for {endpoint.curve.lower()}. "
+            f"Its endpoints are: {', '.join(others)}.",
+            kind="which-endpoint",
+            option=Option("endpoint"),
+            remedy="Choose one with {option}.",
         )
-    wanted = {_PRIMARY, *(key for role, found in roles.items() if role != "id" for key in found)}
-    places = [place for place, key in enumerate(keys) if key in wanted and place != ids]
-    if repeated := [table.header[place] for place in places if keys.count(keys[place]) > 1]:
-        raise FlowSurvError(f"{name} has more than one '{repeated[0]}' column. Keep one.")
-    rows = table.read([ids, *places], [ids, *places])
-    case_ids = rows.pop(ids)
-    rows = rows.mask(rows.isin(MISSING)).set_axis([keys[place] for place in places], axis=1)
-    notes += [f"Data row {row + 1} of {name} is left out: no patient id." for row in rows.index[case_ids.isna()]]
-    # GDC lists a patient's other cancers as further rows, and its Biotab files have two more header rows.
-    keep = (
-        case_ids.notna()
-        & ~case_ids.map(is_summary).astype(bool)
-        & ~case_ids.str.match("CDE_ID|bcr_patient_barcode", na=False)
-    )
-    if _PRIMARY in rows:
-        keep &= ~rows[_PRIMARY].astype(str).str.lower().eq("false")
-    if not keep.any():
-        raise FlowSurvError(f"{name} has a header but no patients.")
-    return rows[keep].set_axis(
-        [(text[:4].upper() == "TCGA" and barcode(text)) or from_text(text) for text in case_ids[keep]]
-    )
+    return Outcomes(found.table, roles, endpoint)
 
 
-def _fact(name: str, key: str, outcomes: Outcomes, notes: list[str]) -> pd.Series:
-    """One column's values by patient. A few that are not understood, or that differ between rows, become unknown."""
-    cells, header = outcomes.rows[key].dropna(), outcomes.headers[key]
-    if key == "is_female":
-        cells = (
-            cells.str.lower()
-            .str.replace(r"^(1(\.0)?|true)$", "female", regex=True)
-            .replace(r"^(0(\.0)?|false)$", "male", regex=True)
-        )
-    if name == "age" and cells.str.fullmatch(r"\d{4,5}(\.0)?").mean() > 0.5:  # GDC's age_at_diagnosis is in days.
-        cells = cells.map(lambda cell: f"{float(cell) / 365.25:.2f}" if cell.replace(".", "", 1).isdecimal() else cell)
-    parsed, problems = {}, {}
-    for text in cells.unique():
-        try:
-            parsed[text] = parse_fact(name, text)
-        except FlowSurvError as error:
-            problems[text] = error
-    strange = cells[cells.isin(list(problems))]
-    if len(strange) > len(cells) / 2:
+def _with_outcome(rows: pd.DataFrame, time_header: str, notes: list[Note]) -> pd.DataFrame:
+    time, censored = rows["time"], rows["event"] == 0
+    if censored.sum() > 2 and time[censored].isna().all():
         raise FlowSurvError(
-            f"In {outcomes.source}, patient {strange.index[0]}: {problems[strange.iloc[0]]} "
-            f"To do without {header}, add --column {name}=none."
+            f"{time_header} is empty for every censored patient, so only those with an event would be left.",
+            option=Option("columns", "time"),
+            remedy="Name a column that has everyone's follow-up with {option}.",
         )
-    notes += dict.fromkeys(
-        f"The {header} of {who}, '{text}', is not understood and counts as unknown." for who, text in strange.items()
-    )
-    repeats = cells.map(parsed).astype(float).groupby(level=0)
-    differs = repeats.nunique() > 1
-    notes += [f"The {header} of {who} differs between rows and counts as unknown." for who in differs.index[differs]]
-    return repeats.first().mask(differs)
+    causes = [rows["event"].isna(), time.isna(), time < 0]
+    reasons = pd.Series(np.select(causes, ["no outcome", "no follow-up time", "a negative time"], ""), rows.index)
+    for reason, ids in rows.groupby(reasons).groups.items():
+        notes += [left_out(list(ids), str(reason))] if reason else []
+    return rows[reasons == ""].astype({"event": bool})
+
+
+def left_out(ids: list[str], reason: str) -> Note:
+    """One note for all the patients who are left out for one reason."""
+    who = f"{ids[0]} is" if len(ids) == 1 else f"{len(ids):,} patients are"
+    return Note(f"left-out: {reason}", f"{who} left out: {reason}{f' ({some(ids, 10)})' * (len(ids) > 1)}.")
+
+
+def _folds(table: ClinicalTable, ids: pd.Index) -> pd.Series:
+    folds = table.per_patient(numbers(table.rows[table.roles["fold"]], table.source).iloc[:, 0], "the fold")[ids]
+    if (wrong := folds % 1 != 0).any():
+        raise FlowSurvError(
+            f"In {table.source}, patient {wrong.idxmax()} has no whole-numbered fold. "
+            "Give every patient one, or remove the column."
+        )
+    return folds.astype(int)
+
+
+def _types(table: ClinicalTable, ids: pd.Index) -> pd.DataFrame:
+    """The column `type`, or no column."""
+    cells = table.rows[table.roles["type"][:1]].map(from_text, na_action="ignore")
+    return cells.set_axis(["type"][: cells.shape[1]], axis=1).groupby(level=0).first().reindex(ids)

@@ -25,7 +25,7 @@ def reference_name(path: Path) -> str:
 
 
 def scale_rna(
-    genes: pd.DataFrame, patients: pd.DataFrame, folder: Path, unit: str | None
+    genes: pd.DataFrame, patients: pd.DataFrame, folder: Path | None, unit: str | None
 ) -> tuple[pd.DataFrame, RnaScale]:
     """Each patient's values depend on that patient alone, so a scored fold has no say in the others' scaling."""
     columns = [name for name in genes if split_feature(name)[1] == RNA]
@@ -43,7 +43,7 @@ def scale_rna(
         genes = pd.concat([genes.drop(columns=columns), rna], axis=1)[genes.columns]
 
     kinds = patients.get("type", pd.Series(dtype=str)).reindex(rna.index).astype(str).str.upper()
-    for path in sorted(folder.glob(f"{REFERENCES}/[!.]*")):
+    for path in sorted(folder.glob(f"{REFERENCES}/[!.]*")) if folder else ():
         if (label := reference_name(path)) in references:
             raise FlowSurvError(f"Two files in {path.parent} are named after {label}. Keep one.")
         peers = rna

@@ -1,35 +1,45 @@
 """Join the samples in gene files to a cohort's patients."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
-from flowsurv.errors import FlowSurvError
+from flowsurv.errors import FlowSurvError, Note
+from flowsurv.files.tables import plain_name
 from flowsurv.genes.hgnc import human_genes, known_symbols
 from flowsurv.genes.names import KIND_NAMES
 from flowsurv.genes.profiles import Profiles, some
 from flowsurv.identifiers import Roster, barcode, is_normal, sample_type
 
 
-def owner_of(name: str, what: str, roster: Roster, notes: list[str]) -> str | None:
+def owner_of(name: str, what: str, roster: Roster, notes: list[Note]) -> str | None:
     """The patient of a sample or a bag, or a note on why it is left out."""
-    if is_normal(name):
-        notes.append(f"{what} is left out: its barcode marks normal tissue.")
+    owner = roster.find(name)
+    if is_normal(name) and name.casefold() != (owner or "").casefold():
+        notes.append(Note("normal-tissue-left-out", f"{what} is left out: its name marks normal tissue."))
         return None
-    if (owner := roster.find(name)) is None:
-        notes.append(f"{what} is left out: no such patient with an outcome.")
+    if owner is None:
+        notes.append(Note("no-such-patient", f"{what} is left out: no such patient with an outcome."))
     return owner
 
 
-def genes_by_patient(parts: Sequence[Profiles], roster: Roster, notes: list[str]) -> pd.DataFrame:
-    """[patients, features], both sorted. A patient who is not in a kind's files has that kind unknown."""
-    lines = [line for part in parts for line in part.notes]
+def genes_by_patient(
+    parts: Sequence[Profiles], roster: Roster, notes: list[Note], headers: Iterable[str] = ()
+) -> pd.DataFrame:
+    """[patients, features], both sorted. A patient who is not in a kind's files has that kind unknown.
+
+    `headers` are those of the clinical table's own columns, which are no genes though one table holds both.
+    """
+    clinical = set(map(plain_name, headers))
+    lines = [note for part in parts for note in part.notes]
     tables = []
     for kind in KIND_NAMES:
         if chosen := [part for part in parts if part.kind == kind]:
             symbols = list(dict.fromkeys(symbol for part in chosen for symbol in part.values.columns))
+            if not all(part.stated for part in chosen):
+                symbols = [symbol for symbol in symbols if plain_name(symbol) not in clinical]
             names = [name for part in chosen for name in part.values.index]
             values = pd.DataFrame(np.concatenate([part.of_genes(symbols) for part in chosen]), names, symbols)
             values = values.dropna(how="all")
@@ -50,7 +60,7 @@ def none_named_alike(first: str | None) -> FlowSurvError:
     return FlowSurvError(f"No gene sample is named after a patient with an outcome{found}. Name them alike in both.")
 
 
-def rows_by_patient(names: Sequence[str], what: str, roster: Roster, notes: list[str]) -> dict[str, int]:
+def rows_by_patient(names: Sequence[str], what: str, roster: Roster, notes: list[Note]) -> dict[str, int]:
     """Which of these samples stands for each patient: of several tumours, the primary one."""
     rows = defaultdict(list)
     for row in sorted(range(len(names)), key=lambda row: (sample_type(names[row]), names[row])):
@@ -62,16 +72,17 @@ def rows_by_patient(names: Sequence[str], what: str, roster: Roster, notes: list
                 f"{owner} has several samples with {what} ({names[first]}, {names[others[0]]}). Keep one."
             )
         notes += [
-            f"The gene sample {names[row]} is left out: {names[first]} stands for that patient." for row in others
+            Note("second-sample", f"The gene sample {names[row]} is left out: {names[first]} stands for that patient.")
+            for row in others
         ]
     return {owner: same[0] for owner, same in rows.items()}
 
 
-def _only_genes(values: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+def _only_genes(values: pd.DataFrame, notes: list[Note]) -> pd.DataFrame:
     """Among human genes, any other column may be an outcome under a name of its own."""
     known = known_symbols(values.columns)
     if not len(values.columns) / 2 < len(known) < len(values.columns):
         return values
     if others := [name for name in values.columns if name not in known and not human_genes().find(name)]:
-        notes.append(f"These are left out, since HGNC knows no such gene: {some(others)}.")
+        notes.append(Note("not-genes", f"These are left out, since HGNC knows no such gene: {some(others)}."))
     return values.drop(columns=others)

@@ -10,7 +10,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from flowsurv.api import Model
 from flowsurv.checkpoint.card import Card
-from flowsurv.cohorts.cohort import cohort_table, description_of
+from flowsurv.cohorts.folder import cohort_table, description_of
 from flowsurv.cohorts.samples import owner_of
 from flowsurv.dashboard import library
 from flowsurv.dashboard.session import cohort_of, cohorts, kept, patients_of, workspace

@@ -8,7 +8,7 @@ import pandas as pd
 import streamlit as st
 
 from flowsurv.api import Model
-from flowsurv.cohorts.cohort import description_of
+from flowsurv.cohorts.folder import description_of
 from flowsurv.dashboard.case_inputs import choose_reference
 from flowsurv.dashboard.cohort_patients import show_patients
 from flowsurv.dashboard.session import cohort_stamp, cohorts, current_model, kept, workspace

@@ -11,8 +11,7 @@ import streamlit as st
 from flowsurv.api import Model, load
 from flowsurv.checkpoint.card import Card
 from flowsurv.checkpoint.store import CARD, load_card
-from flowsurv.cohorts.cohort import cohort_table, description_of
-from flowsurv.cohorts.patients import read_patients
+from flowsurv.cohorts.folder import cohort_table, description_of, read_outcomes
 from flowsurv.dashboard import library
 from flowsurv.dashboard.guard import COOKIE
 from flowsurv.dashboard.workspace import UPLOADED, WORKSPACES, Workspace
@@ -120,7 +119,7 @@ def patients_of(folder: Path) -> pd.DataFrame:
     description_of(folder)  # Refuses a newer format.
     if (table := cohort_table(folder, "patients")) is None:
         raise FlowSurvError(f"{folder.name} has no patients.csv. Give it together with the genes and the bags.")
-    return workspace().remembered(f"patients {folder}", stamp(table), lambda: read_patients(table)[0], of_cohort=True)
+    return workspace().remembered(f"patients {folder}", stamp(table), lambda: read_outcomes(folder)[1], of_cohort=True)
 
 
 def cohort_of(model: Model) -> str | None:

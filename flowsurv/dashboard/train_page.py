@@ -36,7 +36,7 @@ class _CheckUp:
             ("With a slide", len(cohort.bags), cohort.recipe.encoder if cohort.recipe else ""),
             ("With genes", len(cohort.genes), f"{cohort.genes.shape[1]:,} features"),
         ]
-        return cls(figures, cohort.summary(), [*cohort.description.notes, *cohort.notes])
+        return cls(figures, cohort.summary(), [*cohort.description.notes, *map(str, cohort.notes)])
 
 
 def show() -> None:

@@ -8,6 +8,8 @@ from flowsurv.errors import FlowSurvError
 MAX_EXPANSION = 100
 ALWAYS_ALLOWED = 100_000_000
 MAX_ENTRIES = 200_000
+MAX_TEXT = 200_000_000
+"""Characters in a file or a sheet that is read whole."""
 
 
 def check_expansion(path: Path, size: float, most: float, always: float = ALWAYS_ALLOWED) -> None:

@@ -14,7 +14,7 @@ import pandas as pd
 from flowsurv.errors import FlowSurvError
 from flowsurv.files.parquet import read_parquet
 from flowsurv.files.text_files import check_shape, count_lines, open_text, read_text
-from flowsurv.files.workbooks import WORKBOOKS
+from flowsurv.files.workbooks import WORKBOOKS, cell_text
 
 ID_COLUMNS = ("case_id", "patient_id", "sample_id", "case", "patient", "sample", "id")
 MISSING = [
@@ -23,11 +23,15 @@ MISSING = [
     *("Unknown", "unknown", "Not Reported", "not reported"),
 ]
 
+Source = str | Path | pd.DataFrame
+"""A table's file, or the table itself."""
+
 _SEPARATORS = "\t;,|"
 _BLOCK = 1 << 25
 """Characters that are read at once, and cells that are parsed at once: short rows are padded to the header."""
 _EMPTY = re.compile(r'[\s,;|"]*$')
-_PREAMBLE = re.compile(r'[\s,;|"]*$|"?#|sep=.$')
+_PREAMBLE = re.compile(r'[\s,;|"]*$|"?[#!]|sep=.$')
+_QUOTED = re.compile(r'"[^"]*"')
 _NUMBER = re.compile(r"[+\-−]?[\d.,]*\d([eE][+-]?\d+)?")
 _GROUPED = r"[+-]?[1-9]\d{0,2},\d{3}"
 
@@ -49,13 +53,16 @@ def is_number(cell: str) -> bool:
 class Table:
     """A table's header, and a way to read just the rows and columns that are needed. Names may repeat."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self._frame, self.is_one_row = path, None, False
-        if path.suffix.lower() in (".parquet", ".pq"):
-            frame = read_parquet(path)
+    def __init__(self, source: Source, name: str = "the table") -> None:
+        """Messages call a DataFrame `name`."""
+        self.path = path = Path(name if isinstance(source, pd.DataFrame) else source)
+        self.name, self._frame, self.is_one_row = path.name, None, False
+        if isinstance(source, pd.DataFrame) or path.suffix.lower() in (".parquet", ".pq"):
+            frame = source if isinstance(source, pd.DataFrame) else read_parquet(path)
             numbered = pd.api.types.is_integer_dtype(frame.index) and not frame.index.name
+            index = [] if numbered else [name or "" for name in frame.index.names]
             self._frame = frame.reset_index(drop=numbered, allow_duplicates=True)
-            self.header = [str(name).strip() for name in self._frame.columns]
+            self.header = [str(name).strip() for name in (*index, *frame.columns)]
             return
         # A workbook is slow to open, so it is opened once.
         sheet = read_text(path) if path.suffix.lower() in WORKBOOKS else None
@@ -75,23 +82,25 @@ class Table:
 
     def read(
         self,
-        columns: Sequence[int] | None = None,
+        columns: Collection[int] | None = None,
         text: Collection[int] = (0,),
         keep: Callable[[str], object] | None = None,
+        missing: Sequence[str] = MISSING,
     ) -> pd.DataFrame:
         """These columns, labelled by position. With `keep`, only the rows where it accepts one of the `text` cells."""
         if len(self.header) < 2:
             raise FlowSurvError(
-                f"{self.path.name} holds no table. It needs a header and at least one row, "
+                f"{self.name} holds no table. It needs a header and at least one row, "
                 "with columns separated by commas, semicolons or tabs."
             )
         columns = range(len(self.header)) if columns is None else sorted(columns)
         if self._frame is None:
-            table = self._read_lines(columns, text, keep)
+            table = self._read_lines(columns, text, keep, missing)
         else:
             table = self._frame.iloc[:, list(columns)].set_axis(columns, axis=1)
             for column in text:
-                table[column] = table[column].astype(str).astype(object).mask(table[column].isna())
+                cells = table[column].astype(object).map(cell_text, na_action="ignore").astype(object)
+                table[column] = cells.mask(cells.isna() | cells.isin(missing), np.nan)
             if keep:
                 table = table[table[list(text)].fillna("").map(lambda cell: bool(keep(cell))).any(axis=1)].copy()
         for column in text:
@@ -99,7 +108,11 @@ class Table:
         return table
 
     def _read_lines(
-        self, columns: Sequence[int], text: Collection[int], keep: Callable[[str], object] | None
+        self,
+        columns: Sequence[int],
+        text: Collection[int],
+        keep: Callable[[str], object] | None,
+        missing: Sequence[str],
     ) -> pd.DataFrame:
         blocks, step = [], _BLOCK // len(self.header)
         with self._open() as file:
@@ -107,10 +120,12 @@ class Table:
                 file.readline()
             while lines := file.readlines(_BLOCK):
                 if not lines[-1].endswith("\n") and 1 < len(_cells(lines[-1], self._separator)) < len(self.header) - 2:
-                    raise FlowSurvError(f"{self.path.name} is cut off in its last row. Download or save it again.")
+                    raise FlowSurvError(f"{self.name} is cut off in its last row. Download or save it again.")
                 lines = self._kept(lines, text, keep) if keep else lines
-                blocks += [self._parse(lines[at : at + step], columns, text) for at in range(0, len(lines), step)]
-        blocks = [block for block in blocks if len(block)] or [self._parse([], columns, text)]
+                blocks += [
+                    self._parse(lines[at : at + step], columns, text, missing) for at in range(0, len(lines), step)
+                ]
+        blocks = [block for block in blocks if len(block)] or [self._parse([], columns, text, missing)]
         return blocks[0] if len(blocks) == 1 else pd.concat(blocks, ignore_index=True)
 
     def _kept(self, lines: list[str], text: Collection[int], keep: Callable[[str], object]) -> list[str]:
@@ -125,19 +140,21 @@ class Table:
         ]
 
     def _is_row(self, line: str) -> bool:
-        if line == self._header_line or _EMPTY.match(line):
+        if line == self._header_line or _EMPTY.match(line) or line.startswith("!"):  # GEO's remarks.
             return False
         width, marks = len(self.header), line.count(self._separator)
         if line.startswith(("#", '"#')):  # A comment, unless it is a whole row with an id such as #12.
             return marks == width - 1 and line.lstrip('"')[1:2].isalnum() and any(_cells(line, self._separator)[1:])
         if marks >= width and any((cells := _cells(line, self._separator))[width:]):
             raise FlowSurvError(
-                f"The header of {self.path.name} has {width} columns, but the row of '{cells[0]}' has {len(cells)}. "
+                f"The header of {self.name} has {width} columns, but the row of '{cells[0]}' has {len(cells)}. "
                 "Correct that row, or put quotes around cells that hold the separator."
             )
         return True
 
-    def _parse(self, lines: list[str], columns: Sequence[int], text: Collection[int]) -> pd.DataFrame:
+    def _parse(
+        self, lines: list[str], columns: Sequence[int], text: Collection[int], missing: Sequence[str]
+    ) -> pd.DataFrame:
         positions = self._separator.join(map(str, range(len(self.header)))) + "\n"
         try:
             table = pd.read_csv(
@@ -146,24 +163,24 @@ class Table:
                 usecols=list(columns),
                 index_col=False,
                 dtype={str(column): object for column in text},
-                na_values=MISSING,
+                na_values=missing,
                 keep_default_na=False,
                 skipinitialspace=True,
                 low_memory=False,
             )
         except pd.errors.ParserError as error:
-            raise FlowSurvError(f"The rows of {self.path.name} do not line up: {str(error).strip()}") from error
+            raise FlowSurvError(f"The rows of {self.name} do not line up: {str(error).strip()}") from error
         table.columns = pd.Index(columns)
         return table
 
 
-def read_table(path: Path, all_text: bool = False) -> pd.DataFrame:
+def read_table(source: Source, all_text: bool = False) -> pd.DataFrame:
     """The table under its header row. The first column and id columns stay text; with `all_text`, every column."""
-    table = Table(path)
+    table = Table(source)
     named = [i for i, name in enumerate(table.header) if i == 0 or name]
     rows = table.read(named, [i for i in named if all_text or i == 0 or plain_name(table.header[i]) in ID_COLUMNS])
     if rows.empty:
-        raise FlowSurvError(f"{path.name} has a header but no rows.")
+        raise FlowSurvError(f"{table.name} has a header but no rows.")
     return rows.set_axis([table.header[i] for i in named], axis=1)
 
 
@@ -176,18 +193,31 @@ def _cells(line: str, separator: str) -> list[str]:
         return [line]
 
 
+def _separator(lines: list[str]) -> str:
+    """The mark that divides the most lines into the same number of cells. Marks inside quotes do not count."""
+    bare = [_QUOTED.sub("_", line.strip("\r\n")) for line in lines]
+
+    def regular(mark: str) -> list[int]:
+        counts = [line.count(mark) for line in bare]
+        usual = Counter(filter(None, counts)).most_common(1)
+        return [at for at, count in enumerate(counts) if usual and count == usual[0][0]]
+
+    rows = {mark: regular(mark) for mark in _SEPARATORS}
+    best = max(rows.values(), key=len)
+    if len(best) < 2 <= len(regular(" ")) and ('" "' in lines[0] or any(map(is_number, lines[-1].split()))):
+        return " "  # R's write.table.
+    # Decimal commas are as regular as the separator between them, so a comma ranks below a tab and a semicolon. But a
+    # mark that the header lacks is part of the rows' text.
+    return next(
+        mark
+        for mark, found in rows.items()
+        if len(found) >= 0.75 * len(best) and not (best[1:] and found == best[1:] and mark not in bare[best[0]])
+    )
+
+
 def _layout(lines: list[str]) -> tuple[str, int, list[str]]:
     """The separator, the index of the header line and its cells."""
-
-    def regularity(separator: str) -> int:
-        widths = (len(_cells(line, separator)) if '"' in line else line.count(separator) + 1 for line in lines)
-        return max(Counter(width for width in widths if width > 1).values(), default=0)
-
-    # A title or a header may hold another mark, and decimal commas are as regular as the separator between them.
-    counts = {mark: regularity(mark) for mark in _SEPARATORS}
-    separator = next(mark for mark, count in counts.items() if count >= 0.75 * max(counts.values()))
-    if max(counts.values()) < 2 <= regularity(" ") and is_number(lines[-1].split()[-1]):
-        separator = " "  # R's write.table.
+    separator = _separator(lines)
     rows = [_cells(line, separator) for line in lines[:12]]
     widths = Counter(len(row) for row in reversed(rows) if len(row) > 1)
     width = widths.most_common(1)[0][0] if widths else 0

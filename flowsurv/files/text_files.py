@@ -14,15 +14,13 @@ from typing import IO, Any
 import numpy as np
 
 from flowsurv.errors import FlowSurvError
-from flowsurv.files.size_limits import check_expansion, check_zip
+from flowsurv.files.size_limits import MAX_TEXT, check_expansion, check_zip
 from flowsurv.files.workbooks import WORKBOOKS, sheet_text
 
 MAX_BYTES = 10_000_000_000
 ALWAYS_ALLOWED = 500_000_000
 """Bytes to which any table may expand: one of 0 and 1 compresses a thousandfold."""
 MAX_ROWS, MAX_COLUMNS, MAX_CELLS = 10_000_000, 500_000, 1_000_000_000
-MAX_TEXT = 200_000_000
-"""Characters in a file that is read whole."""
 MAX_LINE = 10_000_000
 _BLOCK = 1_000_000
 

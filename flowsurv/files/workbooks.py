@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from flowsurv.errors import FlowSurvError
-from flowsurv.files.size_limits import check_zip, starts_as_zip
+from flowsurv.files.size_limits import MAX_TEXT, check_zip, starts_as_zip
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 MAX_BYTES = 1_000_000_000
 MAX_CELLS = 25_000_000
-MAX_TEXT = 200_000_000
+_MAX_ROWS = 1_048_576
+"""Excel's own limit."""
 
 
 def sheet_text(path: Path) -> str:
@@ -60,24 +61,24 @@ def _sheets(path: Path) -> Iterator[Iterable[Sequence[Any]]]:
 
 
 def _filled(sheet: Iterable[Sequence[Any]], path: Path) -> list[list[str]]:
-    """The rows as text, without the empty cells and rows at their ends."""
-    rows, last, width, seen, size = [], 0, 0, 0, 0
-    for values in sheet:
-        row = [_text(value) for value in values]
+    """The rows that hold anything, as text, without the empty cells at their ends."""
+    rows, width, seen, size = [], 0, 0, 0
+    for number, values in enumerate(sheet):
+        row = [cell_text(value) for value in values]
         while row and not row[-1]:
             row.pop()
-        rows.append(row)
-        last, width = len(rows) if row else last, max(width, len(row))
-        seen, size = seen + len(values) + 1, size + sum(map(len, row))
-        if max(last * width, seen) > MAX_CELLS or size > MAX_TEXT:
+        rows += [row] if row else []
+        width, seen, size = max(width, len(row)), seen + len(values), size + sum(map(len, row))
+        if max(len(rows) * width, seen) > MAX_CELLS or size > MAX_TEXT or number >= _MAX_ROWS:
             raise FlowSurvError(
-                f"{path.name} is past the limit for a sheet, {MAX_CELLS:,} cells or {MAX_TEXT / 1e6:g} MB of text. "
-                "Delete any stray cells far from the table, or save it as CSV."
+                f"{path.name} is past the limit for a sheet: {_MAX_ROWS:,} rows, {MAX_CELLS:,} cells or "
+                f"{MAX_TEXT / 1e6:g} MB of text. Delete any stray cells far from the table, or save it as CSV."
             )
-    return rows[:last]
+    return rows
 
 
-def _text(value: object) -> str:
+def cell_text(value: object) -> str:
+    """A whole number has no decimal point, though spreadsheets and pandas may hold it as a float."""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
     return "" if value is None else str(value)

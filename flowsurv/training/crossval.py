@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from flowsurv.cohorts.clinical import FACTS
 from flowsurv.cohorts.folds import FOLDS, deal_folds
+from flowsurv.cohorts.patients import covariate_columns
 from flowsurv.errors import FlowSurvError, Note
 from flowsurv.genes.profiles import some
 from flowsurv.input_sets import MODALITIES, input_sets, members_of
@@ -110,7 +110,7 @@ def score(
             rows = outcome_rows(part, fold, name).assign(risk=_rounded(risk, 5), percentile=_rounded(percentile, 2))
             rows = rows.join(pd.DataFrame(_rounded(survival, 3), columns=list(months)))
             tables.append(rows[part.inputs.has[:, wanted(name)].all(1).numpy()])
-    return as_available(pd.concat(tables), data.layout.modalities).join(data.patients.filter(FACTS), on="case_id")
+    return as_available(pd.concat(tables), data.layout.modalities).join(covariate_columns(data.patients), on="case_id")
 
 
 def _rounded(values: torch.Tensor, digits: int) -> np.ndarray:

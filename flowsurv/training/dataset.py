@@ -28,14 +28,14 @@ class Dataset:
             tile_features=next((bag.shape[1] for bag in cohort.bags.values()), 0),
             genes=list(cohort.genes.columns),
             groups=cohort.groups,
-            clinical=[name for name in cohort.clinical if cohort.clinical[name].nunique() > 1],
+            clinical=list(cohort.clinical.columns),
         )
         ids, no_bag = cohort.patients.index, np.empty((0, layout.tile_features), dtype=np.float32)
         found = (cohort.bags.get(case_id, no_bag) if layout.tile_features else no_bag for case_id in ids)
         bags: list[Tiles] = [torch.from_numpy(bag) if isinstance(bag, np.ndarray) else bag for bag in found]
         genes, clinical = (
             torch.tensor(table.reindex(index=ids, columns=columns).to_numpy(np.float32))
-            for table, columns in ((cohort.genes, layout.genes), (cohort.clinical, layout.clinical))
+            for table, columns in ((cohort.genes, layout.genes), (cohort.patients, layout.clinical))
         )
         return cls(layout, cohort.patients, Inputs(bags, genes, clinical))
 

@@ -1,6 +1,6 @@
 """`flowsurv train`: from a cohort folder to a checkpoint."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ from flowsurv.checkpoint.card import Card, Score
 from flowsurv.checkpoint.store import FILES, Checkpoint, check_target
 from flowsurv.cluster import run_all
 from flowsurv.cohorts.cohort import Cohort, load_cohort
+from flowsurv.cohorts.folder import remember_reading
 from flowsurv.cohorts.public.gene_lengths import with_gene_lengths
 from flowsurv.errors import as_lines
 from flowsurv.files.atomic import new_folder
@@ -34,6 +35,8 @@ def train(
     columns: Mapping[str, str] | None = None,
     time_unit: str | None = None,
     unit: str | None = None,
+    endpoint: str | None = None,
+    covariates: Sequence[str] | None = None,
     settings: Settings | None = None,
     overwrite: bool = False,
     workers: int | None = None,
@@ -44,13 +47,24 @@ def train(
     """Train on a cohort folder and save the checkpoint. `note` gets the cohort's check-up before training starts."""
     check_target(Path(out), overwrite)
     # Local workers read the bags faster than they could be sent.
-    loaded = load_cohort(Path(cohort), encoder, columns=columns, time_unit=time_unit, unit=unit, hold_bags=not workers)
+    loaded = load_cohort(
+        Path(cohort),
+        encoder,
+        columns=columns,
+        time_unit=time_unit,
+        unit=unit,
+        endpoint=endpoint,
+        covariates=covariates,
+        hold_bags=not workers,
+    )
     loaded = replace(loaded, rna=with_gene_lengths(loaded.rna, list(loaded.genes.columns), loaded.notes))
-    for line in [*loaded.notes, loaded.summary()]:
+    for line in [*as_lines(loaded.notes), loaded.summary()]:
         note(line)
     with new_folder(Path(out), FILES if overwrite else ()) as folder:  # If another run takes `out`, both are kept.
         checkpoint = train_cohort(loaded, seed, settings, progress, workers, scheduler, note)
         checkpoint.write(folder)
+    for line in as_lines(remember_reading(Path(cohort), loaded.description)):
+        note(line)
     return checkpoint.card
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from flowsurv import FlowSurvError
 from flowsurv.cohorts.cohort import load_cohort
+from flowsurv.cohorts.folder import read_clinical
 from flowsurv.cohorts.make import make_cohort
 from flowsurv.cohorts.patients import read_patients
 
@@ -14,7 +15,8 @@ EXPECTED = {"time": [12.0, 48.0, 0.0], "event": [True, False, True]}
 
 def read(tmp_path, content, **options):
     (tmp_path / "patients.csv").write_text(content, encoding="utf-8")
-    return read_patients(tmp_path / "patients.csv", **options)
+    _, patients = read_clinical(tmp_path, **options)
+    return patients.rows, patients.notes
 
 
 @pytest.mark.parametrize(
@@ -53,11 +55,11 @@ def test_follow_up_from_dates(tmp_path, spelling):
         ("case_id,time,event,censorship\na,1,1,0\nb,2,1,1", "contradict each other for patient b"),
         ("case_id,os_days,os_months,event\na,300,10,1\nb,300,30,1", "contradict each other for patient b"),
         ("case_id,OS.time,OS\na,100,1\nb,200,0", "days, months or years"),
-        ("case_id,time,event\na,1,1\nb,2000,0", "--time-unit"),
+        ("case_id,time,event\na,1,1\nb,2000,0", "time_unit="),
         ("case_id,os_days,event\na,1.234,1\nb,200,0", "decimals or thousands"),
         ("case_id,time,status\na,1,1\nb,2,2", "patient b has '2'"),
         ("case_id,time,event\na,1,1\nA,2,1", "disagree"),
-        ("case_id,time,censor\na,1,1\nb,2,0", "--column event=NAME"),
+        ("case_id,time,censor\na,1,1\nb,2,0", "columns={'event'"),
         ("id,dx_date,last_seen_date,event\na,01/02/2020,03/04/2021,1\nb,01/02/2020,05/04/2021,1", "day or the month"),
     ],
 )
@@ -79,19 +81,19 @@ def test_each_dropped_row_has_its_reason(tmp_path):
     assert patients["stage"].fillna(0).to_dict() == {"a": 2, "e": 0}
     for line in (
         "b is left out: no follow-up",
-        "c is left out: no vital",
+        "c is left out: no outcome",
         "d is left out: a negative",
         "row 5",
         "Stage 0",
     ):
-        assert line in " ".join(notes)
+        assert line in " ".join(map(str, notes))
 
 
 def test_tcga_cdr_gives_its_own_overall_survival(data, tmp_path):
     path = next(data.glob("mirror/ai4pm/*/*/*.xlsx"))
     cdr = pd.read_excel(path, index_col="bcr_patient_barcode", nrows=600)
     cdr.to_excel(tmp_path / "cdr.xlsx")
-    patients, _ = read_patients(tmp_path / "cdr.xlsx", {"time": "OS.time", "event": "OS"}, "days")
+    patients = read_patients(tmp_path / "cdr.xlsx").rows
     cdr = cdr[cdr["OS.time"].ge(0) & cdr["OS"].notna()].sort_index()
     np.testing.assert_allclose(patients["time"] * 30.4375, cdr["OS.time"], atol=1e-3)
     assert patients["event"].sum() == cdr["OS"].sum()
@@ -126,7 +128,7 @@ def test_barcodes_join_samples_to_patients_without_normal_tissue(files, command)
     assert 2 in cohort.groups["Guardians"] and 0 in cohort.groups["Other genes"]
     for line in (
         "2 deaths, 1 censored",
-        "0001-11 is left out: its barcode",
+        "0001-11 is left out: its name marks normal",
         "0002-06 is",
         "0009-01 is",
         "0004 is left",

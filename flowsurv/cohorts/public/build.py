@@ -2,15 +2,14 @@
 
 from pathlib import Path
 
-from flowsurv.cohorts.cohort import FORMAT_VERSION
 from flowsurv.cohorts.description import CohortDescription
+from flowsurv.cohorts.folder import write_description
 from flowsurv.cohorts.public.references import take_references
 from flowsurv.cohorts.public.simulate import build_simulated
 from flowsurv.cohorts.public.tcga import build_tcga
 from flowsurv.cohorts.public.tcga_sources import STUDIES
 from flowsurv.errors import FlowSurvError
 from flowsurv.files.atomic import new_folder
-from flowsurv.files.versioned import write_versioned
 from flowsurv.runtime.progress import Progress, silent
 
 NAMES = (*STUDIES, "simulated")
@@ -41,7 +40,7 @@ def get_cohort(
             credits = take_references(STUDIES[name], _given(references), _given(medians), folder)
             description = build_tcga(STUDIES[name], folder, _given(tiles), progress)
             description = description.model_copy(update={"sources": [*description.sources, *credits]})
-        write_versioned(folder / "cohort.json", description, FORMAT_VERSION)
+        write_description(folder, description)
     return description
 
 
