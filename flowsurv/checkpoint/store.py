@@ -16,6 +16,7 @@ from safetensors.torch import save
 
 from flowsurv.checkpoint.card import FORMAT_VERSION, Card
 from flowsurv.checkpoint.recognition import Evidence, Known, by_fingerprints, by_risks, weigh
+from flowsurv.cohorts.covariates import Covariates
 from flowsurv.cohorts.fingerprints import Fingerprints, outcomes_digest
 from flowsurv.errors import FlowSurvError, Option
 from flowsurv.files.atomic import check_free, new_folder
@@ -45,6 +46,11 @@ class Checkpoint:
     def patients(self) -> pd.DataFrame:
         """The training cohort sorted by id, with `fold`, `time` and `event`."""
         return self.heldout.drop_duplicates("case_id").set_index("case_id")[["fold", "time", "event"]].sort_index()
+
+    @cached_property
+    def covariates(self) -> Covariates:
+        """Those that the model takes, with the levels and the ranges that it has seen."""
+        return self.card.cohort.covariates_in(self.card.layout.clinical, self.heldout)
 
     @cached_property
     def roster(self) -> Roster:
