@@ -15,6 +15,7 @@ _HOMES = {
     "load": "api",
     "make_cohort": "cohorts.make",
     "train": "training.train",
+    "use_device": "runtime.device",
 }
 __all__ = list(_HOMES)
 

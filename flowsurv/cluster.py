@@ -2,17 +2,24 @@
 
 import logging
 import os
-from collections import deque
+import socket
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
+import torch
+
 from flowsurv.errors import FlowSurvError
+from flowsurv.runtime.device import in_use, log, use_device, wanted_device
+from flowsurv.runtime.memory import enough_memory
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Place = tuple[str, frozenset[int]]
+"""A machine, and the cores of it to which a process is bound."""
 _LOOPBACK = "127.0.0.1"
 
 
@@ -39,9 +46,33 @@ def run_all(
 
 def _attempt(function: Callable[[Item], Result], item: Item) -> Result | Exception:
     try:
-        return function(item)
+        with enough_memory():
+            return function(item)
     except Exception as error:  # noqa: BLE001 - handed to the caller, so that one item cannot stop the others
         return error
+
+
+def _place() -> Place:
+    return socket.gethostname(), frozenset(getattr(os, "sched_getaffinity", lambda _: ())(0))
+
+
+def _sharing(client: Any, threads: dict[str, int]) -> Counter[Place]:
+    """How many items can run at once on each set of cores."""
+    places = client.run(_place, on_error="ignore")
+    return Counter(place for worker, place in places.items() for _ in range(threads.get(worker, 1)))
+
+
+def _on_worker(
+    function: Callable[[Item], Result], item: Item, device: str, sharing: Counter[Place]
+) -> tuple[str, Result | Exception]:
+    """Dask sets the thread variables of its workers to 1, so a worker counts the cores that it may use instead."""
+    from dask.system import cpu_count
+
+    if sharers := sharing[_place()]:
+        torch.set_num_threads(max(1, cpu_count() // sharers))
+    if device != "auto":
+        use_device(device)
+    return f"A worker on {socket.gethostname()}: {in_use()}", _attempt(function, item)
 
 
 def _distribute(
@@ -51,17 +82,20 @@ def _distribute(
     from distributed import KilledWorker, wait
 
     running: dict[Any, Item] = {}
-    idle = False
+    idle, known, sharing = False, {}, Counter[Place]()
     while waiting or running:
         if client.status != "running":
             raise _lost()
-        threads = sum(client.nthreads().values())
+        workers = client.nthreads()
+        if workers != known and client.cluster is None:
+            known, sharing = workers, _sharing(client, workers)
+        threads = sum(workers.values())
         if not threads and not idle and client.cluster is None:
             logging.getLogger(__name__).warning("The scheduler has no workers. Waiting for one to join.")
         idle = not threads
         while waiting and len(running) < max(threads, 1):
             item = waiting.popleft()  # Bound to the function, or Dask would read a tuple in it as a task.
-            running[client.submit(partial(_attempt, function, item), pure=False)] = item
+            running[client.submit(partial(_on_worker, function, item, wanted_device(), sharing), pure=False)] = item
         try:
             wait(list(running), timeout=2, return_when="FIRST_COMPLETED")
         except TimeoutError:
@@ -69,8 +103,10 @@ def _distribute(
         for future in [future for future in running if future.done()]:
             if future.cancelled():
                 raise _lost()
-            result = future.exception() or future.result()
-            if isinstance(result, KilledWorker):
+            if (result := future.exception()) is None:
+                device, result = future.result()
+                log.info(device)
+            elif isinstance(result, KilledWorker):
                 result = FlowSurvError("Every worker that tried this died: it crashes them, or needs more memory.")
             yield running.pop(future), result
 
@@ -103,7 +139,6 @@ def _connect(workers: int | None, scheduler: str | None) -> Iterator[Any]:
 def _local_cluster(count: int) -> Iterator[Any]:
     """Workers share out the GPUs and cores. Throwaway certificates keep the machine's other users from joining."""
     import dask
-    import torch
     from distributed import Nanny, Scheduler, Security, SpecCluster
 
     security = Security.temporary()
@@ -114,7 +149,7 @@ def _local_cluster(count: int) -> Iterator[Any]:
 
     def worker(number: int) -> dict[str, Any]:
         env = {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
-        env |= {"CUDA_VISIBLE_DEVICES": gpus[number % len(gpus)]} if gpus else {}
+        env |= {"CUDA_VISIBLE_DEVICES": gpus[number % len(gpus)]} if gpus and ":" not in wanted_device() else {}
         options = {"nthreads": 1, "memory_limit": 0, "env": env, "silence_logs": logging.CRITICAL}
         return {"cls": Nanny, "options": shared | options}
 

@@ -27,6 +27,7 @@ from flowsurv.identifiers import Roster, barcode
 from flowsurv.model.batches import Inputs
 from flowsurv.model.fold import FoldModel
 from flowsurv.runtime.device import best_device
+from flowsurv.runtime.memory import enough_memory
 from flowsurv.runtime.paths import CHECKPOINTS
 
 FILES = CARD, WEIGHTS, HELDOUT = "card.json", "weights.safetensors", "heldout.csv"
@@ -167,6 +168,7 @@ def load_card(name: str | Path) -> Card:
     return read_versioned(find_checkpoint(name) / CARD, Card, FORMAT_VERSION)
 
 
+@enough_memory()
 def load_checkpoint(name: str | Path) -> Checkpoint:
     folder, card = find_checkpoint(name), load_card(name)
     try:

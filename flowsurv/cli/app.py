@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+import flowsurv
+from flowsurv.cli.device import Device
 from flowsurv.errors import FlowSurvError
 from flowsurv.runtime.paths import COHORTS_VARIABLE, ROOT, SLIDES_VARIABLE
 
@@ -19,6 +21,7 @@ def app(
     no_token: Annotated[
         bool, typer.Option("--no-token", help="Let everyone who can reach the port open those folders.")
     ] = False,
+    device: Device = None,
 ) -> None:
     """Open the dashboard, on this machine only. With --slides or --cohorts, its link holds a secret token."""
     for variable, folder in {SLIDES_VARIABLE: slides, COHORTS_VARIABLE: cohorts}.items():
@@ -29,6 +32,8 @@ def app(
     from flowsurv.dashboard.access import NO_TOKEN, TOKEN_VARIABLE
     from flowsurv.dashboard.server import serve
 
+    if device:
+        flowsurv.use_device(device)
     if no_token:
         os.environ[TOKEN_VARIABLE] = NO_TOKEN
     serve(ROOT / "app.py", port)

@@ -9,8 +9,10 @@ import typer
 import flowsurv
 from flowsurv.cli import app, compare, data, embed, evaluate, models, predict, train
 from flowsurv.cli.console import as_flag, note, print_in_any_encoding
+from flowsurv.cli.device import with_device
 from flowsurv.errors import FlowSurvError
 from flowsurv.runtime import startup
+from flowsurv.runtime.memory import enough_memory
 
 cli = typer.Typer(
     help="Cancer survival from a slide and a gene profile, with either one missing. For research, not patient care.",
@@ -19,8 +21,10 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (app.app, models.models, predict.predict, embed.embed, train.train, evaluate.evaluate, compare.compare):
+for command in (app.app, models.models):
     cli.command()(command)
+for command in (predict.predict, embed.embed, train.train, evaluate.evaluate, compare.compare):
+    cli.command()(with_device(command))
 cli.add_typer(data.commands, name="data")
 
 
@@ -42,7 +46,8 @@ def main() -> None:
     print_in_any_encoding()
     warnings.showwarning = lambda message, *_: note(f"Warning: {message}")
     try:
-        cli(prog_name="flowsurv")
+        with enough_memory():
+            cli(prog_name="flowsurv")
     except FlowSurvError as error:
         sys.exit(error.note.worded(as_flag))
     except OSError as error:

@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 from weakref import WeakValueDictionary
 
 from flowsurv.errors import FlowSurvError
+from flowsurv.runtime.memory import enough_memory
 
 Result = TypeVar("Result")
 UNEXPECTED = "FlowSurv failed unexpectedly. Try again; if it recurs, report it with the details on its terminal."
@@ -75,7 +76,7 @@ class Job(Generic[Result]):
 
     def _run(self, task: str, work: Callable[["Job[Result]"], Result], kind: str) -> None:
         try:
-            with turn(kind):
+            with turn(kind), enough_memory():
                 self.report(task, 0, 0)
                 self.result = work(self)
         except FlowSurvError as error:

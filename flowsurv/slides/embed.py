@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 
 from flowsurv.errors import FlowSurvError
-from flowsurv.runtime.device import fast_dtype
 from flowsurv.runtime.progress import Progress, silent
 from flowsurv.slides.bags import Bag
 from flowsurv.slides.cache import TileCache, TileMemory
@@ -104,7 +103,7 @@ class Encoding:
 
     def run(self) -> Generator[tuple[int, np.ndarray, np.ndarray], None, None]:
         """Yield (set, ascending rows, their features) until every tile has come once. Close it when stopping early."""
-        how = self._recipe.encoder, self._encoder.variant, self._recipe.stain, fast_dtype(self._encoder.device)
+        how = self._recipe.encoder, self._encoder.variant, self._recipe.stain, self._encoder.dtype
         caches = [
             TileCache(tiles.files, tiles.bag.geometry and tiles.bag.geometry.side, *how, memory=self._memory)
             for tiles in self._sets

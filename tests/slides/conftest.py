@@ -26,7 +26,7 @@ class MeanColour(torch.nn.Module):
 def counter(monkeypatch, tmp_path):
     """Stands in for every encoder and counts the tiles that it is given. The cache starts empty."""
     network = MeanColour()
-    encoder = Encoder(network, 32)
+    encoder = Encoder.of(network, 32)
     encoder.batch, encoder.streams = 4, 3
     monkeypatch.setattr("flowsurv.slides.embed.load_encoder", lambda *_: encoder)
     monkeypatch.setenv("FLOWSURV_CACHE", str(tmp_path / "cache"))

@@ -1,6 +1,7 @@
 """Encoders against their references, and the way that their weights arrive."""
 
 import argparse
+import copy
 import functools
 import hashlib
 import json
@@ -19,7 +20,7 @@ from flowsurv.errors import WeightsUnavailableError
 from flowsurv.slides.embed import embed
 from flowsurv.slides.encoders import hub, weights
 from flowsurv.slides.encoders.hipt import load_hipt
-from flowsurv.slides.encoders.load import Encoder, load_encoder
+from flowsurv.slides.encoders.load import load_encoder, pretrained
 from flowsurv.slides.encoders.presets import HIPT_RECIPE, PRESETS, recipe_for, standard_name
 from flowsurv.slides.slide import Slide
 from tests.conftest import need
@@ -66,15 +67,13 @@ def requests_seen(stand_ins, monkeypatch):
         server.shutdown()
 
 
-@torch.no_grad()
 def test_hipt_matches_its_authors_network_on_a_crop(data, stand_ins):
     network = load_hipt(*(stand_ins / file.name for file in weights.HIPT_FILES), torch.device("cpu"), torch.float32)
     with Slide(data / "slides" / "CMU-1-Small-Region.svs") as slide:
-        crop = torch.tensor(np.asarray(slide.read(768, 1024, (768, 512), (768, 512)))).permute(2, 0, 1)
+        grids = network.grids(np.asarray(slide.read(768, 1024, (768, 512), (768, 512)))[None])
     with np.load(data / "hipt-encoder" / "expected.npz") as expected:
-        patches = network.patch_features(crop).flatten(0, 1)
-        np.testing.assert_allclose(patches, expected["crop_patch_features"], atol=1e-4)
-        np.testing.assert_allclose(network(crop[None])[0], expected["crop_region_feature"], atol=1e-4)
+        np.testing.assert_allclose(grids.reshape(6, 384), expected["crop_patch_features"], atol=1e-4)
+        np.testing.assert_allclose(network.pool(grids)[0], expected["crop_region_feature"], atol=1e-4)
 
 
 def test_a_whole_slide_gives_the_authors_features_with_downloaded_weights(
@@ -143,9 +142,10 @@ def test_a_timm_model_by_name_matches_timms_own_pipeline():
 
 
 @torch.no_grad()
-def test_a_transformers_model_by_name_matches_its_own_pipeline():
+def test_a_transformers_model_by_name_matches_its_own_pipeline(monkeypatch):
     from transformers import AutoImageProcessor, AutoModel
 
+    monkeypatch.setenv("FLOWSURV_FLOAT32", "1")
     features = load_or_skip("facebook/dinov2-small")(TILES)
     inputs = AutoImageProcessor.from_pretrained("facebook/dinov2-small")(
         list(TILES), do_resize=False, return_tensors="pt"
@@ -170,11 +170,12 @@ def test_a_preset_pools_and_normalises_as_its_card_says(monkeypatch, name):
         monkeypatch.setattr(hub, "_automodel", lambda _: model)
     monkeypatch.setattr(hub, "hub_folder", lambda *_: None)
     found = hub.load_pretrained(name)
-    features = Encoder(found.network, found.pixels, found.colours)(TILES)
+    model = copy.deepcopy(found.network.model)
+    monkeypatch.setattr(hub, "load_pretrained", lambda _: found)
+    features = pretrained(name, torch.float32)(TILES)
 
     colours = {"m": [[0.5] * 3] * 2, "h": [[0.707223, 0.578729, 0.703617], [0.211883, 0.230117, 0.177517]]}
     pixels = normalised(colours.get(name[0], [[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]))
-    model = found.network.model
     tokens = model.forward_features(pixels) if PRESETS[name].library == "timm" else model(pixels).last_hidden_state
     first_patch = {"virchow": 1, "virchow2": 5, "midnight": 1}.get(name)
     expected = torch.cat([tokens[:, 0], tokens[:, first_patch:].mean(1)], 1) if first_patch else tokens[:, 0]

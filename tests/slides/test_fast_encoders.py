@@ -22,7 +22,7 @@ CPU = torch.device("cpu")
 @torch.no_grad()
 def test_resnet_in_float32_equals_timms(encoder, monkeypatch, onednn):
     monkeypatch.setattr(resnet, "_ONEDNN", onednn)
-    monkeypatch.setattr(encoders, "best_device", lambda: CPU)
+    monkeypatch.setattr(encoders, "encoder_device", lambda: CPU)
     tiles = np.random.default_rng(0).integers(0, 256, (5, 224, 224, 3), dtype=np.uint8)
     reference = timm.create_model("resnet50.tv_in1k", pretrained=True, features_only=True, out_indices=[3]).eval()
     pixels = (torch.tensor(tiles) / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor([0.229, 0.224, 0.225])

@@ -11,6 +11,7 @@ import timm
 import torch
 from safetensors import SafetensorError
 from timm.layers import SwiGLUPacked
+from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 
 from flowsurv.errors import FlowSurvError, WeightsUnavailableError
@@ -28,6 +29,12 @@ class Pretrained:
     network: nn.Module
     pixels: int
     colours: Colours
+
+    @property
+    def is_plain_transformer(self) -> bool:
+        """Whether it is one of the architectures that `Accelerated` has been tested on."""
+        model = getattr(self.network, "model", self.network)
+        return type(model) is VisionTransformer or type(model).__name__ in ("ViTModel", "Dinov2Model")
 
 
 def is_known(name: str) -> bool:

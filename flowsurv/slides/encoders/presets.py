@@ -27,6 +27,8 @@ class Preset:
     """Arguments to `timm.create_model` that the repository's configuration leaves out."""
     swiglu: bool = False
     tile_um: float = 112
+    on_gpu: Literal["float16", "bfloat16", "float32"] = "float16"
+    """The number format in which TRIDENT runs it."""
 
 
 _SCALED = {"init_values": 1e-5}
@@ -43,13 +45,13 @@ _UNI2 = _SCALED | {
 _OPTIMUS: Colours = (0.707223, 0.578729, 0.703617), (0.211883, 0.230117, 0.177517)
 PRESETS = {
     "uni": Preset("MahmoodLab/UNI", "timm", options=_SCALED, tile_um=128),
-    "uni2": Preset("MahmoodLab/UNI2-h", "timm", options=_UNI2, swiglu=True, tile_um=128),
+    "uni2": Preset("MahmoodLab/UNI2-h", "timm", options=_UNI2, swiglu=True, tile_um=128, on_gpu="bfloat16"),
     "virchow": Preset("paige-ai/Virchow", "timm", with_mean=True, swiglu=True),
     "virchow2": Preset("paige-ai/Virchow2", "timm", with_mean=True, swiglu=True),
     "h-optimus-0": Preset("bioptimus/H-optimus-0", "timm", _OPTIMUS, options=_SCALED),
     "h-optimus-1": Preset("bioptimus/H-optimus-1", "timm", _OPTIMUS, options=_SCALED),
-    "phikon": Preset("owkin/phikon", "transformers"),
-    "phikon-v2": Preset("owkin/phikon-v2", "transformers"),
+    "phikon": Preset("owkin/phikon", "transformers", on_gpu="float32"),
+    "phikon-v2": Preset("owkin/phikon-v2", "transformers", on_gpu="float32"),
     "midnight": Preset("kaiko-ai/midnight", "transformers", HALF, with_mean=True),
 }
 _ALIASES = {

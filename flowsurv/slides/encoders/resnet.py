@@ -3,25 +3,20 @@
 It is built from the published tensors, since importing timm takes as long as encoding 200 tiles.
 """
 
-import platform
 from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from flowsurv.slides.encoders.kernels import has_onednn
 from flowsurv.slides.encoders.presets import IMAGENET
 
 PIXELS = 224
 _BLOCKS = {"layer1": 3, "layer2": 4, "layer3": 6}
-_FUSED = ("_reorder_convolution_weight", "_convolution_pointwise", "_convolution_pointwise_")
-_ONEDNN = (
-    torch.backends.mkldnn.is_available()
-    and platform.machine().lower() in ("x86_64", "amd64")
-    and all(hasattr(torch.ops.mkldnn, name) for name in _FUSED)
-    and hasattr(torch.ops.mkldnn._convolution_pointwise_, "binary")
+_ONEDNN = has_onednn("_reorder_convolution_weight", "_convolution_pointwise", "_convolution_pointwise_") and hasattr(
+    torch.ops.mkldnn._convolution_pointwise_, "binary"
 )
-"""PyTorch's fused convolutions are private. Where a release lacks them, the public ones give the same features."""
 
 
 def _folded(tensors: Mapping[str, Tensor], conv: str, norm: str) -> tuple[Tensor, Tensor]:

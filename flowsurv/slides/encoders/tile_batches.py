@@ -6,43 +6,44 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from flowsurv.errors import FlowSurvError
+from flowsurv.runtime.memory import enough_memory, gpu_is_full
 
 CPU_BATCH = 4
 """The activations of a few tiles stay in a core's cache. Larger batches are slower."""
 GPU_BATCH = 128
+APPLE_BATCH = 16
+"""Apple's GPU shares the computer's memory, and swaps long before it reports that it is full."""
 _starting, _gpu = threading.Lock(), threading.Lock()
 
 
 class Batched:
-    """`function` over the rows of a tensor, `size` at a time. Any number of threads may call it."""
+    """`function` over the rows of an array, `size` at a time. Any number of threads may call it."""
 
     def __init__(self, function: Callable[[Tensor], Tensor], device: torch.device, cpu_size: int = CPU_BATCH) -> None:
         self._function, self._device = torch.inference_mode()(function), device
-        self.size = cpu_size if device.type == "cpu" else GPU_BATCH
+        self.size = {"cpu": cpu_size, "mps": APPLE_BATCH}.get(device.type, GPU_BATCH)
 
-    def __call__(self, rows: Tensor) -> Tensor:
+    @enough_memory()
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
         if self._device.type != "cpu":
-            return self.shrinking(rows)
+            return self._shrinking(torch.from_numpy(rows)).numpy()
         with _starting:
             cores = _cores(os.getpid(), torch.get_num_threads())
-        return torch.cat(list(cores.map(self._function, rows.split(self.size))))
+        return torch.cat(list(cores.map(self._function, torch.from_numpy(rows).split(self.size)))).numpy()
 
-    def shrinking(self, rows: Tensor) -> Tensor:
+    def _shrinking(self, rows: Tensor) -> Tensor:
         """One batch after another. When the GPU's memory runs out, this and all later batches are halved."""
         with _gpu:
             while True:
                 try:
-                    return torch.cat([self._function(part.to(self._device)) for part in rows.split(self.size)])
-                except torch.OutOfMemoryError as error:
-                    if self.size == 1:
-                        raise FlowSurvError(
-                            "The GPU has too little free memory for one tile. Free some, or set CUDA_VISIBLE_DEVICES "
-                            "to -1 to use the CPU."
-                        ) from error
+                    return torch.cat([self._function(part.to(self._device)) for part in rows.split(self.size)]).cpu()
+                except RuntimeError as error:
+                    if self.size == 1 or not gpu_is_full(error):
+                        raise
                     self.size //= 2
 
 

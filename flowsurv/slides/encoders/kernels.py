@@ -1,0 +1,81 @@
+"""The two operations on which a vision transformer spends its time, in their fastest form on each device.
+
+Only products are computed in half precision. The running sum of the layers and its norms stay in float32.
+"""
+
+import platform
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
+
+_USUAL_ROWS = 1024
+
+
+def has_onednn(*operations: str) -> bool:
+    """PyTorch's calls into the oneDNN library are private. Where a release lacks them, the public ones are used."""
+    x86 = platform.machine().lower() in ("x86_64", "amd64")
+    return x86 and torch.backends.mkldnn.is_available() and all(hasattr(torch.ops.mkldnn, name) for name in operations)
+
+
+_ONEDNN = has_onednn("_reorder_linear_weight", "_linear_pointwise")
+
+
+def prepared(weight: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:
+    """A weight matrix for `linear`. On AMD processors, oneDNN is twice as fast in float32 as PyTorch's default."""
+    weight = weight.detach().to(dtype).contiguous().to(device)
+    if _ONEDNN and device.type == "cpu" and dtype != torch.float16:
+        return torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
+    return weight
+
+
+def linear(values: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """In the weight's number format."""
+    values, bias = values.to(weight.dtype), None if bias is None else bias.to(weight.dtype)
+    if weight.is_mkldnn:
+        return torch.ops.mkldnn._linear_pointwise(values, weight, bias, "none", [], "")
+    return functional.linear(values, weight, bias)
+
+
+def attention(query: Tensor, key: Tensor, value: Tensor, **options: Any) -> Tensor:
+    """Of [batch, heads, tokens, width]. In bfloat16 on a CPU, plain products are twice as fast as PyTorch's kernel."""
+    query, key = query.to(value.dtype), key.to(value.dtype)
+    if value.is_cpu and value.dtype == torch.bfloat16 and options.get("attn_mask") is None:
+        return (query * (options.get("scale") or query.shape[-1] ** -0.5) @ key.mT).softmax(-1) @ value
+    return functional.scaled_dot_product_attention(query, key, value, **options)
+
+
+def _norm(values: Tensor, *arguments: Any, **options: Any) -> Tensor:
+    return functional.layer_norm(values.float(), *arguments, **options)
+
+
+_REPLACED: dict[object, Callable[..., Tensor]] = {
+    functional.linear: linear,
+    functional.scaled_dot_product_attention: attention,
+    functional.layer_norm: _norm,
+}
+
+
+class _Replacing(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return _REPLACED.get(func, func)(*args, **kwargs or {})
+
+
+class Accelerated(nn.Module):
+    """Another library's vision transformer, which runs its own code but with the operations above."""
+
+    def __init__(self, network: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
+        super().__init__()
+        for layer in network.modules():
+            if type(layer) is nn.Linear:
+                weight = prepared(layer.weight, device, dtype)
+                del layer.weight
+                layer.weight = weight  # type: ignore[assignment]
+        self.network = network
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        with _Replacing():
+            return self.network(pixels).float()
