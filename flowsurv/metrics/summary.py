@@ -1,23 +1,45 @@
 """Every measure of one input set's predictions."""
 
+from collections.abc import Mapping
+from typing import Literal
+
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
+from flowsurv.metrics.calibration import CURVE_MONTHS, YEARS, Calibration, calibration_of, reached
 from flowsurv.metrics.censored import auc, integrated_brier_terms, uno_c
 from flowsurv.metrics.concordance import Estimate, c_index, resample
 from flowsurv.metrics.kaplan_meier import log_rank_p, risk_group
-from flowsurv.metrics.regression import calibration_slope, calibration_table, hazard_ratios
-
-CURVE_MONTHS = {f"month_{month}": float(month) for month in range(0, 61, 3)}
-"""The survival columns that the Brier score is integrated over."""
+from flowsurv.metrics.regression import hazard_ratios
 
 
-class Measures(BaseModel):
+class AddedValue(BaseModel):
+    """What the score from the slide, the genes or both adds to the covariates, in the patients who have them all."""
+
+    adjusted_for: list[str]
+    patients: int
+    events: int
+    hazard_ratio: Estimate | None
+    """For one standard deviation of the score, in a Cox model that also holds the covariates."""
+    likelihood_ratio: float | None
+    """The chi-squared statistic of that model against one of the covariates alone, on one degree of freedom."""
+    likelihood_ratio_p: float | None
+    clinical_model: Literal["trained", "cross-validated"]
+    """Whether the two C-indexes are those of the model's own input sets, or of Cox models fitted in this cohort."""
+    clinical_c_index: Estimate | None
+    combined_c_index: Estimate | None
+    c_index_gain: Estimate | None
+
+
+class Measures(Calibration):
     """None means not estimable."""
 
     patients: int
     deaths: int
+    """The number of events, whatever the endpoint."""
+    added_value: AddedValue | None
+    """None for the covariates alone, and where the patients have none."""
     c_index: Estimate | None
     c_index_by_type: dict[str, Estimate | None]
     uno_c: float | None
@@ -27,24 +49,14 @@ class Measures(BaseModel):
     brier: float | None
     brier_minus_kaplan_meier: Estimate | None
     """Below 0, the predictions beat giving everyone the training patients' curve."""
-    calibration_month: float
-    calibration_slope: Estimate | None
-    calibration: list[dict[str, float | None]]
     log_rank_p: float | None
     hazard_ratio: Estimate | None
-    """Above against below the training patients' median risk, as is the log-rank test."""
-
-
-def curve_months(rows: pd.DataFrame) -> dict[str, float]:
-    """Those of `CURVE_MONTHS` that both the predictions and these patients' follow-up reach."""
-    return {
-        name: month for name, month in CURVE_MONTHS.items() if rows[name].notna().all() and month < rows["time"].max()
-    }
+    """Above against below the model's median risk, as is the log-rank test."""
 
 
 def brier_by_patient(rows: pd.DataFrame, curves: pd.DataFrame) -> np.ndarray:
     """The terms of the integrated Brier score of `curves`, which has a row for each of `rows`."""
-    if len(months := curve_months(rows)) < 2:
+    if len(months := reached(rows, CURVE_MONTHS)) < 2:
         return np.full(len(rows), np.nan)
     time, event = rows["time"].to_numpy(float), rows["event"].to_numpy(bool)
     return integrated_brier_terms(time, event, curves[list(months)].to_numpy(float), np.array(list(months.values())))
@@ -54,34 +66,38 @@ def mean_with_interval(terms: np.ndarray) -> Estimate | None:
     return Estimate.of(resample(len(terms), seed=0) @ terms / len(terms))
 
 
-def measure(rows: pd.DataFrame, average_curves: pd.DataFrame) -> Measures:
-    """`rows` are held-out rows with `CURVE_MONTHS`; `average_curves` has the training patients' curve for each."""
-    months = curve_months(rows) or {"month_0": 0.0}
-    until = max(months.values())
-    landmark = min(until, 36.0)
-    predicted = rows[f"month_{landmark:.0f}"].to_numpy(float)
+def measure(rows: pd.DataFrame, average_curves: pd.DataFrame, added_value: AddedValue | None = None) -> Measures:
+    """`average_curves` has the training patients' curve for each row. The Brier score needs `CURVE_MONTHS` in both."""
+    until = max(reached(rows, CURVE_MONTHS | YEARS).values(), default=0.0)
     folds = [
         (part["time"].to_numpy(float), part["event"].to_numpy(bool), part["risk"].to_numpy(float))
         for _, part in rows.groupby("fold")
     ]
     errors, group = brier_by_patient(rows, rows), risk_group(rows["percentile"].to_numpy(), 2)
-    table = calibration_table(rows, predicted, landmark).round(4)
     return Measures(
+        **dict(calibration_of(rows)),
         patients=len(rows),
         deaths=rows["event"].sum(),
+        added_value=added_value,
         c_index=c_index(rows),
         c_index_by_type={str(kind): c_index(part) for kind, part in rows.groupby("type")} if "type" in rows else {},
         uno_c=_mean([uno_c(*fold, until) for fold in folds]),
-        auc={month: _mean([auc(*fold, month) for fold in folds]) for month in (12, 36, 60)},
+        auc={month: _mean([auc(*fold, month) for fold in folds]) for month in YEARS.values()},
         brier_months=until,
         brier=_mean(errors.tolist()),
         brier_minus_kaplan_meier=mean_with_interval(errors - brier_by_patient(rows, average_curves)),
-        calibration_month=landmark,
-        calibration_slope=calibration_slope(rows, predicted),
-        calibration=table.astype(object).where(table.notna(), None).to_dict("records"),
         log_rank_p=log_rank_p(rows, group),
         hazard_ratio=hazard_ratios(rows, group).get(1),
     )
+
+
+def measures_table(measures: Mapping[str, Measures]) -> pd.DataFrame:
+    """One row an input set, with nested names joined by `_`. The calibration groups are left out."""
+    rows = [{"inputs": name} | own.model_dump(mode="json", exclude={"calibration"}) for name, own in measures.items()]
+    table = pd.json_normalize(rows, sep="_").dropna(how="all", axis=1).rename(columns={"deaths": "events"})
+    table = table.rename(columns=lambda name: name.removesuffix("_value"))
+    first = ["inputs", "patients", "events"]
+    return table[first + sorted(set(table.columns) - set(first))]
 
 
 def _mean(values: list[float]) -> float | None:
