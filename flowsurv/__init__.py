@@ -10,12 +10,16 @@ _HOMES = {
     "Prediction": "prediction.results",
     "Recipe": "slides.recipe",
     "Settings": "training.settings",
+    "compare": "comparison.run",
     "embed": "slides.embed",
+    "evaluate": "evaluate",
     "get_cohort": "cohorts.public.build",
     "load": "api",
     "make_cohort": "cohorts.make",
+    "recalibrate": "validation.recalibrate",
     "train": "training.train",
     "use_device": "runtime.device",
+    "write_study": "reporting.study_report",
 }
 __all__ = list(_HOMES)
 

@@ -1,115 +1,135 @@
-"""`flowsurv evaluate`: score a checkpoint on a cohort."""
+"""`flowsurv evaluate`: how well a trained model does on a cohort."""
 
-from dataclasses import dataclass
-from pathlib import Path
+import sys
+from dataclasses import dataclass, field
+from functools import cached_property
+from types import ModuleType
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
-from flowsurv.checkpoint.store import Checkpoint, load_checkpoint
-from flowsurv.cohorts.cohort import Cohort, load_without_genes
-from flowsurv.cohorts.folder import cohort_table
-from flowsurv.cohorts.samples import genes_by_patient, none_named_alike, rows_by_patient
-from flowsurv.errors import FlowSurvError
-from flowsurv.genes.read import read_profiles
-from flowsurv.identifiers import Roster
-from flowsurv.input_sets import MODALITIES, input_sets
+from flowsurv.checkpoint.store import AnyModel, Checkpoint, as_checkpoint
+from flowsurv.cohorts.covariates import Covariates
+from flowsurv.cohorts.description import CohortDescription
+from flowsurv.errors import Note, Wording, as_lines, in_python
+from flowsurv.files.tables import Source
+from flowsurv.input_sets import input_sets
+from flowsurv.metrics.calibration import CURVE_MONTHS
 from flowsurv.metrics.kaplan_meier import kaplan_meier
-from flowsurv.metrics.summary import CURVE_MONTHS, Measures, measure
-from flowsurv.prediction.gene_input import read_genes
-from flowsurv.training.crossval import YEARS, cohort_types, score
-from flowsurv.training.dataset import Dataset
-
-NEW = -1
-"""The `fold` of a patient whom no fold model saw."""
+from flowsurv.metrics.summary import Measures, measure, measures_table
+from flowsurv.runtime.progress import Progress, silent
+from flowsurv.validation.added_value import added_values
+from flowsurv.validation.peers import peers_table, read_peers
+from flowsurv.validation.reading import CohortOptions, read_for
+from flowsurv.validation.scoring import score_cohort
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
+    model: Checkpoint = field(repr=False)
+    cohort: CohortDescription
+    covariates: Covariates
+    """Those of the scored patients, for subgroups and adjustment."""
     rows: pd.DataFrame
-    """As a checkpoint's held-out rows, with survival every three months to five years."""
-    measures: dict[str, Measures]
-    notes: list[str]
+    """As a checkpoint's held-out rows. Those of a scored cohort add survival every three months to five years."""
+    unseen_by: pd.Series = field(repr=False)
+    """By patient: the fold whose model scored them, or −1 for the whole ensemble."""
+    notes: list[Note]
+    peers: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """A row for each other model and input set, with FlowSurv's C-index minus theirs as `difference`."""
+
+    @property
+    def simulated(self) -> bool:
+        return self.model.card.cohort.simulated or self.cohort.simulated
+
+    @property
+    def sets(self) -> list[str]:
+        """The input sets that were scored, smallest first."""
+        return [name for name in input_sets() if (self.rows["inputs"] == name).any()]
+
+    def rows_of(self, inputs: str) -> pd.DataFrame:
+        return self.rows[self.rows["inputs"] == inputs]
+
+    @cached_property
+    def measures(self) -> dict[str, Measures]:
+        """By input set."""
+        added = added_values(self.rows, self.covariates, self.model.covariates)
+        average = _training_curves(self.model, self.rows["case_id"].map(self.unseen_by))
+        rows = {name: self.rows_of(name) for name in self.sets}
+        return {name: measure(own, average.loc[own.index], added.get(name)) for name, own in rows.items()}
+
+    def to_frame(self) -> pd.DataFrame:
+        """The measures, one row an input set."""
+        return measures_table(self.measures)
+
+    def to_dict(self, wording: Wording = in_python) -> dict[str, Any]:
+        """What `--json` prints."""
+        return {
+            "c_index": {name: m.c_index.value if m.c_index else None for name, m in self.measures.items()},
+            "endpoint": self.cohort.endpoint,
+            "model_endpoint": self.model.card.cohort.endpoint,
+            "simulated": self.simulated,
+            "measures": {name: m.model_dump(mode="json") for name, m in self.measures.items()},
+            "peers": self.peers.astype(object).where(self.peers.notna(), None).to_dict("records"),
+            "warnings": as_lines(self.notes, wording),
+        }
 
 
 def evaluate(
-    checkpoint: Checkpoint | str | Path,
-    cohort: str | Path,
+    checkpoint: AnyModel,
+    cohort: Source,
     encoder: str | None = None,
-    reference: str | Path | None = None,
+    reference: Source | None = None,
+    *,
+    peers: Source | None = None,
+    progress: Progress = silent,
+    **options: Unpack[CohortOptions],
 ) -> Evaluation:
-    """New patients get the whole ensemble; the model's own get the one fold model that never saw them."""
-    model = checkpoint if isinstance(checkpoint, Checkpoint) else load_checkpoint(checkpoint)
-    loaded, lines = load_without_genes(Path(cohort), encoder, for_model=model.card.cohort), []
-    table = cohort_table(Path(cohort), "genes")
-    genes = _genes(model, reference, table, loaded.roster, lines, loaded.description.rna_unit) if table else None
-    loaded = loaded.with_genes(pd.DataFrame() if genes is None else genes, lines)
-    data, notes = _as_model_takes(model, loaded)
-    own = data.patients.index.map(model.roster.find)
-    fold_of = pd.Series(model.patients["fold"].reindex(own).fillna(NEW).to_numpy(int), index=data.patients.index)
+    """Score a cohort folder, or a clinical table with its `genes` and `bags`.
 
-    tables = []
-    for fold, network in model.folds.items():
-        if (unseen := fold_of.isin([fold, NEW]).to_numpy()).any():
-            tables.append(score(network, data[unseen], fold, YEARS | CURVE_MONTHS))
-    scored = pd.concat(tables).groupby(["inputs", "case_id"], as_index=False)
-    averaged = ["risk", "percentile", *YEARS, *CURVE_MONTHS]
-    rows = scored.first()[tables[0].columns]
-    rows[averaged] = (
-        scored[averaged].mean()[averaged].where(scored[averaged].count()[averaged].eq(scored.size()["size"], axis=0))
-    )
-    average = _training_curves(model, rows["case_id"].map(fold_of))
-    # The mean over folds is the headline for the model's own cohort. Any other is scored as one.
-    rows["fold"] = NEW if (fold_of == NEW).any() else rows["case_id"].map(fold_of)
-    if known := int((fold_of != NEW).sum()):
+    New patients get the whole ensemble; the model's own get the one fold model that never saw them.
+    """
+    model = as_checkpoint(checkpoint)
+    loaded = read_for(model, cohort, encoder, reference, **options)
+    scored, description = score_cohort(model, loaded, progress), loaded.description
+    notes = [*scored.notes, *_caveats(model, description, scored.rows)]
+    paired = _paired(scored.rows, peers)
+    return Evaluation(model, description, description.covariates, scored.rows, scored.unseen_by, notes, paired)
+
+
+def heldout_evaluation(checkpoint: AnyModel, peers: Source | None = None) -> Evaluation:
+    """From the held-out results that a model carries, without its cohort's files. These give no Brier score."""
+    model = as_checkpoint(checkpoint)
+    rows, cohort = model.heldout, model.card.cohort
+    notes = _caveats(model, cohort, rows)
+    return Evaluation(model, cohort, model.covariates, rows, model.patients["fold"], notes, _paired(rows, peers))
+
+
+def _caveats(model: Checkpoint, cohort: CohortDescription, rows: pd.DataFrame) -> list[Note]:
+    notes = []
+    if model.card.cohort.simulated or cohort.simulated:
         notes.append(
-            f"{known} patients are in the training cohort, and are scored by the fold model that never saw them."
+            Note("simulated", "The model or the cohort is simulated: these scores say nothing about real patients.")
         )
-
-    present = [name for name, seen in zip(MODALITIES, data.inputs.has.any(0), strict=True) if seen]
-    rows = rows[rows["inputs"].isin(input_sets(present))].join(cohort_types(data.patients), on="case_id")
-    measures = {
-        name: measure(rows[chosen], average.loc[rows.index[chosen]])
-        for name in input_sets(present)
-        if (chosen := rows["inputs"] == name).any()
-    }
-    return Evaluation(rows, measures, notes)
-
-
-def _genes(
-    model: Checkpoint, reference: str | Path | None, table: Path, patients: Roster, notes: list[str], unit: str | None
-) -> pd.DataFrame:
-    features = model.card.layout.genes
-    if not features:
-        return pd.DataFrame(
-            index=genes_by_patient(read_profiles(table, is_sample=patients.find), patients, notes).index
+    if (recalibration := model.card.recalibration) and (used := recalibration.count_among(_patients(rows))):
+        text = (
+            f"The model was recalibrated on {used} of these patients, so its calibration looks better here than it is. "
+            "Its card holds the cross-validated calibration."
         )
-    samples = read_genes(model, table, reference=reference, unit=unit)
-    if not (rows := rows_by_patient([genes.sample for genes in samples], "genes", patients, notes)):
-        raise none_named_alike(samples[0].sample)
-    if samples[0].unit:
-        notes.append(f"RNA unit: {samples[0].unit}; reference: {samples[0].reference or 'none needed'}.")
-    counts = pd.Series([line for genes in samples for line in genes.warnings], dtype=str).value_counts()
-    notes += [f"{line} ({count} of {len(samples)} samples)" for line, count in counts.head(5).items()]
-    return pd.DataFrame(np.stack([samples[row].values for row in rows.values()]), list(rows), features)
+        notes.append(Note("recalibration-patients", text))
+    return notes
 
 
-def _as_model_takes(model: Checkpoint, cohort: Cohort) -> tuple[Dataset, list[str]]:
-    card, notes = model.card, list(map(str, cohort.notes))
-    if card.cohort.simulated or cohort.description.simulated:
-        notes.append("The model or the cohort is simulated: these scores say nothing about real patients.")
-    if card.recipe and cohort.recipe:
-        width = next(iter(cohort.bags.values())).shape[1]
-        if cohort.recipe.conflicts(card.recipe) or width != card.layout.tile_features:
-            raise FlowSurvError(
-                f"The cohort's bags were made with {cohort.recipe}, but this model needs {card.recipe}."
-            )
-    data = Dataset.of(cohort, card.layout)
-    if not (usable := data.inputs.has.any(1).numpy()).any():
-        raise FlowSurvError(
-            f"No patient of this cohort has an input that the model takes ({', '.join(card.layout.modalities)})."
-        )
-    return data[usable], notes
+def _patients(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.drop_duplicates("case_id").set_index("case_id")
+
+
+def _paired(rows: pd.DataFrame, peers: Source | None) -> pd.DataFrame:
+    if peers is None:
+        return pd.DataFrame()
+    sets = [name for name in input_sets() if name in set(rows["inputs"])]
+    return peers_table(rows, read_peers(peers, _patients(rows), sets, sets))
 
 
 def _training_curves(model: Checkpoint, folds: pd.Series) -> pd.DataFrame:
@@ -120,3 +140,12 @@ def _training_curves(model: Checkpoint, folds: pd.Series) -> pd.DataFrame:
         curve = kaplan_meier(learned["time"].to_numpy(), learned["event"].to_numpy(bool))
         curves[fold] = curve.at(np.array(list(CURVE_MONTHS.values())))
     return pd.DataFrame([curves[fold] for fold in folds], index=folds.index, columns=list(CURVE_MONTHS))
+
+
+class _CallableModule(ModuleType):
+    """Lets `flowsurv.evaluate(…)` be called like `flowsurv.train(…)`, though the name is this module's."""
+
+    __call__ = staticmethod(evaluate)
+
+
+sys.modules[__name__].__class__ = _CallableModule

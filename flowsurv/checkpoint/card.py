@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
+from flowsurv.checkpoint.recalibration import Recalibration
 from flowsurv.cohorts.description import CohortDescription
 from flowsurv.genes.names import RNA, split_feature
 from flowsurv.genes.rna_scale import RnaScale
@@ -22,16 +23,6 @@ class Score(BaseModel):
     patients: int
     deaths: int
     c_index: Estimate | None
-
-
-class Recalibration(BaseModel):
-    """The local cohort on which the baseline hazard, the slope and the cut-offs were fitted again."""
-
-    cohort: CohortDescription
-    patients: int
-    deaths: int
-    slopes: dict[str, float]
-    """For each input set that was refitted, the factor by which its risks were multiplied."""
 
 
 class Card(BaseModel):

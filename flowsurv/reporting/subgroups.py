@@ -4,46 +4,32 @@ import numpy as np
 import pandas as pd
 
 from flowsurv.checkpoint.store import Checkpoint
+from flowsurv.cohorts.covariates import Covariates
+from flowsurv.metrics.calibration import CURVE_MONTHS, YEARS
 from flowsurv.metrics.concordance import c_index, cells
 from flowsurv.metrics.kaplan_meier import GROUP_NAMES, kaplan_meier, risk_group
 from flowsurv.metrics.regression import hazard_ratios
-from flowsurv.metrics.summary import CURVE_MONTHS
-from flowsurv.training.crossval import YEARS
+from flowsurv.validation.added_value import adjusters, regressors
 
 EVERYONE = "All patients"
-_SPLITS: dict[str, dict[str, tuple[float, float]]] = {
-    "age": {"Age under 65": (0, 64.999), "Age 65 or over": (65, 200)},
-    "sex": {"Female": (0, 0), "Male": (1, 1)},
-    "stage": {"Stage I–II": (1, 2), "Stage III–IV": (3, 4)},
-    "grade": {"Grade 1–2": (1, 2), "Grade 3–4": (3, 4)},
-}
 
 
-def subgroups(rows: pd.DataFrame) -> dict[str, pd.Series]:
-    """Which rows are in each subgroup, for the facts that divide these patients."""
-    splits = [
-        {name: rows[fact].between(*ends) for name, ends in levels.items()}
-        for fact, levels in _SPLITS.items()
-        if fact in rows
-    ]
+def subgroups(rows: pd.DataFrame, covariates: Covariates) -> dict[str, pd.Series]:
+    """Which rows are in each subgroup, for the covariates and the cancer types that divide these patients."""
+    splits = [covariate.splits(rows) for covariate in covariates]
     if "type" in rows:
         splits.append({f"Type {kind}": rows["type"] == kind for kind in sorted(set(rows["type"].dropna()) - {""})})
     found = {EVERYONE: pd.Series(True, index=rows.index)}
     for split in splits:
-        found |= split if sum(chosen.any() for chosen in split.values()) > 1 else {}
+        filled = {name: chosen for name, chosen in split.items() if chosen.any()}
+        found |= filled if len(filled) > 1 else {}
     return found
 
 
-def adjusters(rows: pd.DataFrame) -> list[str]:
-    """Age and stage, where most patients have them and they vary; grade stands in where there is no stage."""
-    usable = [name for name in _SPLITS if name in rows and rows[name].notna().mean() > 0.5 and rows[name].nunique() > 1]
-    return ["age"] * ("age" in usable) + [name for name in ("stage", "grade") if name in usable][:1]
-
-
-def group_table(rows: pd.DataFrame, groups: int) -> pd.DataFrame:
+def group_table(rows: pd.DataFrame, groups: int, covariates: Covariates) -> pd.DataFrame:
     """A row for each risk group that has patients. Hazard ratios are against the first row."""
-    group, adjust = risk_group(rows["percentile"].to_numpy(), groups), adjusters(rows)
-    plain, adjusted = hazard_ratios(rows, group), hazard_ratios(rows, group, adjust) if adjust else {}
+    group, adjust = risk_group(rows["percentile"].to_numpy(), groups), adjusters(rows, covariates)
+    plain, adjusted = hazard_ratios(rows, group), hazard_ratios(rows, group, regressors(rows, adjust)) if adjust else {}
     table = []
     for number, part in rows.groupby(group):
         median = kaplan_meier(part["time"].to_numpy(), part["event"].to_numpy()).median
@@ -52,15 +38,15 @@ def group_table(rows: pd.DataFrame, groups: int) -> pd.DataFrame:
     return pd.DataFrame(table)
 
 
-def subgroup_table(rows: pd.DataFrame) -> pd.DataFrame:
-    """The hazard ratio is for the upper against the lower half of the training patients' risks."""
+def subgroup_table(rows: pd.DataFrame, covariates: Covariates) -> pd.DataFrame:
+    """The hazard ratio is for the patients above the model's median risk against those below it."""
     table = []
-    for name, chosen in subgroups(rows).items():
-        if len(part := rows[chosen]):
-            ratio = hazard_ratios(part, risk_group(part["percentile"].to_numpy(), 2)).get(1)
-            table.append(
-                {"subgroup": name} | _counts(part) | cells(ratio, "hazard_ratio") | cells(c_index(part), "c_index")
-            )
+    for name, chosen in subgroups(rows, covariates).items():
+        part = rows[chosen]
+        ratio = hazard_ratios(part, risk_group(part["percentile"].to_numpy(), 2)).get(1)
+        table.append(
+            {"subgroup": name} | _counts(part) | cells(ratio, "hazard_ratio") | cells(c_index(part), "c_index")
+        )
     return pd.DataFrame(table)
 
 

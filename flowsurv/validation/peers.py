@@ -1,18 +1,17 @@
 """Other models' risks for the same patients, paired with FlowSurv's."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import pandas as pd
 
 from flowsurv.errors import FlowSurvError, Option
-from flowsurv.files.tables import Table, numbers, plain_name, read_table
+from flowsurv.files.tables import Source, Table, numbers, plain_name, read_table
 from flowsurv.identifiers import Roster
 from flowsurv.input_sets import members_of, set_name
 from flowsurv.metrics.concordance import Estimate, cells, fold_mean_samples, paired_samples
 
 
-def read_peers(source: Path, patients: pd.DataFrame, sets: Sequence[str], usual: Sequence[str]) -> pd.DataFrame:
+def read_peers(source: Source, patients: pd.DataFrame, sets: Sequence[str], usual: Sequence[str]) -> pd.DataFrame:
     """Rows like held-out ones, with a `model` column. The outcomes are those of `patients`, a table by id.
 
     The table has the columns `case_id` and `risk`, and may have `model`, `fold` and `inputs`. A row is paired with

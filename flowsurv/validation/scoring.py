@@ -1,0 +1,68 @@
+"""Score a cohort so that no patient meets a model that learned from them."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from flowsurv.checkpoint.recognition import Known
+from flowsurv.checkpoint.store import Checkpoint
+from flowsurv.cohorts.cohort import Cohort
+from flowsurv.errors import FlowSurvError, Note, Severity
+from flowsurv.input_sets import MODALITIES, input_sets
+from flowsurv.metrics.calibration import CURVE_MONTHS, YEARS
+from flowsurv.runtime.progress import Progress
+from flowsurv.training.crossval import cohort_types, score
+from flowsurv.training.dataset import Dataset
+
+NEW = -1
+"""The `fold` of a patient whom no fold model saw."""
+_PATIENTS_A_STEP = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    rows: pd.DataFrame
+    unseen_by: pd.Series
+    """By patient: the one fold whose model scored them, or `NEW` for the whole ensemble."""
+    notes: list[Note]
+
+
+def score_cohort(model: Checkpoint, cohort: Cohort, progress: Progress) -> Scored:
+    """New patients get the whole ensemble; the model's own get the one fold model that never saw them."""
+    data = Dataset.of(cohort, model.card.layout)
+    if not (usable := data.inputs.has.any(1).numpy()).any():
+        taken = ", ".join(model.card.layout.modalities)
+        raise FlowSurvError(f"No patient of this cohort has an input that the model takes ({taken}).")
+    data = data[usable]
+    ids = list(data.patients.index)
+    known = model.recognise_all(ids, data.inputs)
+    unseen_by = pd.Series([known[case_id].fold if case_id in known else NEW for case_id in ids], ids)
+
+    tables, done = [], 0
+    steps = unseen_by.groupby(unseen_by).cumcount() // _PATIENTS_A_STEP
+    for (fold, _), part in unseen_by.groupby([unseen_by, steps]):
+        models = list(model.folds.values()) if fold == NEW else model.folds[fold]
+        tables.append(score(models, data[unseen_by.index.isin(part.index)], fold, YEARS | CURVE_MONTHS))
+        progress("Scoring", done := done + len(part), len(ids))
+    rows = pd.concat(tables).sort_values(["inputs", "case_id"])
+    if len(known) < len(ids):  # The mean over folds is for the model's own patients. Any others are scored as one.
+        rows["fold"] = NEW
+    present = [name for name, seen in zip(MODALITIES, data.inputs.has.any(0), strict=True) if seen]
+    rows = rows[rows["inputs"].isin(input_sets(present))].join(cohort_types(data.patients), on="case_id")
+    notes = [*cohort.notes, *_who_is_known(model, ids, known)]
+    return Scored(rows.reset_index(drop=True), unseen_by, notes)
+
+
+def _who_is_known(model: Checkpoint, ids: list[str], known: dict[str, Known]) -> list[Note]:
+    notes = []
+    if known:
+        text = (
+            f"{len(known)} patients are in the training cohort, and are scored by the fold model that never saw them."
+        )
+        if renamed := sum(patient.by_data for patient in known.values()):
+            text += f" {renamed} of them have another id there, and were known by their data."
+        notes.append(Note("training-patients", text, Severity.INFO))
+    if namesakes := sum(case_id not in known and case_id in model.patients.index for case_id in ids):
+        text = f"{namesakes} patients have a training patient's id but other data, so they are scored as new patients."
+        notes.append(Note("namesakes", text, Severity.INFO))
+    return notes
