@@ -6,7 +6,17 @@ from typing import Annotated
 import typer
 
 from flowsurv.cli.console import as_flag, note, progress_bars
-from flowsurv.cli.options import CohortFolder, Columns, Encoder, Peers, RnaUnit, Seed, TimeUnit
+from flowsurv.cli.options import (
+    CohortFolder,
+    Columns,
+    CovariateColumns,
+    Encoder,
+    Endpoint,
+    Peers,
+    RnaUnit,
+    Seed,
+    TimeUnit,
+)
 
 
 def compare(
@@ -22,6 +32,8 @@ def compare(
     ] = None,
     peers: Peers = None,
     encoder: Encoder = None,
+    endpoint: Endpoint = None,
+    covariate: CovariateColumns = None,
     column: Columns = None,
     time_unit: TimeUnit = None,
     unit: RnaUnit = None,
@@ -37,6 +49,8 @@ def compare(
             seed=seed,
             seeds=seeds,
             encoder=encoder,
+            endpoint=endpoint,
+            covariates=covariate,
             columns=parse_roles(column or []),
             time_unit=time_unit,
             unit=unit,

@@ -2,18 +2,18 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
 import torch
 from sklearn.model_selection import GroupKFold
 
-from flowsurv.cohorts.cohort import load_cohort
+from flowsurv.cohorts.cohort import Options, load_cohort
 from flowsurv.cohorts.fingerprints import outcomes_digest
 from flowsurv.cohorts.folds import FOLDS
 from flowsurv.comparison.cost import cost_table
@@ -23,7 +23,8 @@ from flowsurv.comparison.statistics import Runs, missing_table, recovery_table, 
 from flowsurv.comparison.tables import Comparison, Origin, read_rows, write_rows
 from flowsurv.errors import FlowSurvError, Option, Wording, as_lines, in_python
 from flowsurv.files.atomic import check_free, new_file
-from flowsurv.files.tables import plain_name
+from flowsurv.files.tables import Source, plain_name
+from flowsurv.genes.read import Paths
 from flowsurv.input_sets import input_sets, usual_set
 from flowsurv.runtime.progress import Progress, silent
 from flowsurv.training.crossval import duplicate_notes, splits
@@ -46,21 +47,20 @@ class _Step(NamedTuple):
 
 
 def compare(
-    cohort: str | Path,
+    cohort: Source,
     out: str | Path,
     *,
     seed: int = 0,
     seeds: int = 1,
     encoder: str | None = None,
-    columns: Mapping[str, str] | None = None,
-    time_unit: str | None = None,
-    unit: str | None = None,
+    genes: Paths | None = None,
     only: Sequence[str] | None = None,
-    peers: Path | None = None,
+    peers: Source | None = None,
     settings: Settings | None = None,
     progress: Progress = silent,
     note: Callable[[str], None] = lambda line: None,
     wording: Wording = in_python,
+    **options: Unpack[Options],
 ) -> Comparison:
     """Each finished fold of each run is kept in `out/runs`, so calling this again resumes.
 
@@ -69,13 +69,15 @@ def compare(
     if unknown := set(only or ()) - set(EXPERIMENTS):
         text = f"There is no experiment '{unknown.pop()}'. Choose from: {', '.join(EXPERIMENTS)}."
         raise FlowSurvError(text, option=Option("only"))
+    if unknown := set(options) - set(Options.__annotations__):
+        raise TypeError(f"There is no option '{unknown.pop()}'.")
     if seeds < 1:
         raise FlowSurvError("A comparison needs at least one seed.", option=Option("seeds"))
     settings, folder = settings or Settings(), Path(out)
-    loaded = load_cohort(Path(cohort), encoder, columns=columns, time_unit=time_unit, unit=unit)
+    loaded = load_cohort(cohort, encoder, genes=genes, **options)
     data = Dataset.of(loaded)
     patients = pd.concat(test.patients for _, _, test in splits(data, seed))
-    for line in [*loaded.notes, *as_lines(duplicate_notes(data), wording), loaded.summary()]:
+    for line in [*as_lines([*loaded.notes, *duplicate_notes(data)], wording), loaded.summary()]:
         note(line)
     published = _published(peers, patients, data) if peers is not None else {}
     origin = Origin(
@@ -128,7 +130,7 @@ def _finished(steps: list[_Step]) -> dict[tuple[str, str], pd.DataFrame]:
     return {run: pd.concat(rows for rows in map(read_rows, own) if len(rows)) for run, own in done.items()}
 
 
-def _published(peers: Path, patients: pd.DataFrame, data: Dataset) -> dict[tuple[str, str], pd.DataFrame]:
+def _published(peers: Source, patients: pd.DataFrame, data: Dataset) -> dict[tuple[str, str], pd.DataFrame]:
     sets = input_sets(data.layout.modalities)
     rows = read_peers(peers, patients, sets, [usual_set(sets)])
     return {("peers", str(model)): part for model, part in rows.groupby("model")}

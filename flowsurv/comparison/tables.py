@@ -42,6 +42,8 @@ class Comparison:
     lower, upper, and the flow minus the method as in `scores`"""
     latents: pd.DataFrame = field(default_factory=pd.DataFrame)
     """For the first fold's held-out patients: case_id, modality, source (real, recovered), class, x, y"""
+    programmes: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """For held-out patients who have both inputs: case_id, programme, recovered, measured"""
     cost: pd.DataFrame = field(default_factory=pd.DataFrame)
     """method, parameters, gflop"""
     seeds: pd.DataFrame = field(default_factory=pd.DataFrame)
