@@ -33,4 +33,5 @@ def __getattr__(name: str) -> Any:
         return import_module("importlib.metadata").version("flowsurv")
     if name not in _HOMES:
         raise AttributeError(f"module 'flowsurv' has no attribute '{name}'")
-    return getattr(import_module(f"flowsurv.{_HOMES[name]}"), name)
+    home = import_module(f"flowsurv.{_HOMES[name]}")
+    return home if name == _HOMES[name] else getattr(home, name)  # The module `evaluate` can itself be called.

@@ -18,6 +18,7 @@ from flowsurv.input_sets import input_sets
 from flowsurv.metrics.calibration import CURVE_MONTHS
 from flowsurv.metrics.kaplan_meier import kaplan_meier
 from flowsurv.metrics.summary import Measures, measure, measures_table
+from flowsurv.runtime.memory import enough_memory
 from flowsurv.runtime.progress import Progress, silent
 from flowsurv.validation.added_value import added_values
 from flowsurv.validation.peers import peers_table, read_peers
@@ -76,6 +77,7 @@ class Evaluation:
         }
 
 
+@enough_memory()
 def evaluate(
     checkpoint: AnyModel,
     cohort: Source,

@@ -1,49 +1,161 @@
-"""`flowsurv evaluate`."""
+"""`flowsurv evaluate` and `flowsurv recalibrate`."""
 
 from json import dumps
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-from flowsurv.cli.console import note
-from flowsurv.cli.options import AsJson, CheckpointName, CohortFolder, Encoder, Reference
+import typer
+
+from flowsurv.cli.console import as_flag, note, progress_bars
+from flowsurv.cli.options import (
+    AsJson,
+    CheckpointName,
+    CohortFolder,
+    Columns,
+    CovariateColumns,
+    Encoder,
+    Endpoint,
+    Peers,
+    Reference,
+    RnaUnit,
+    Seed,
+    TimeUnit,
+)
+from flowsurv.errors import as_lines
 
 if TYPE_CHECKING:
-    from flowsurv.metrics.summary import Measures
+    from flowsurv.evaluate import Evaluation
+
+CohortType = Annotated[
+    str | None,
+    typer.Option("--type", metavar="T", help="Every patient's cancer type, or mixed, if no type column gives it."),
+]
 
 
 def evaluate(
     checkpoint: CheckpointName,
     cohort: CohortFolder,
-    encoder: Encoder = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write the rows, tables, figures and a report there.")
+    ] = None,
+    peers: Peers = None,
+    cancer_type: CohortType = None,
     reference: Reference = None,
+    encoder: Encoder = None,
+    endpoint: Endpoint = None,
+    covariate: CovariateColumns = None,
+    column: Columns = None,
+    time_unit: TimeUnit = None,
+    unit: RnaUnit = None,
     json: AsJson = False,
 ) -> None:
-    """Score a model on a cohort: discrimination, calibration and the separation of risk groups."""
+    """Score a model on a cohort: predicted against observed, what it adds to stage, and how well it ranks."""
     from flowsurv import evaluate as evaluation
+    from flowsurv.cohorts.columns import parse_roles
+    from flowsurv.files.atomic import check_free
 
-    result = evaluation.evaluate(checkpoint, cohort, encoder, reference)
+    if out:
+        check_free(out)
+    with progress_bars() as progress:
+        result = evaluation.evaluate(
+            checkpoint,
+            cohort,
+            encoder,
+            reference,
+            peers=peers,
+            progress=progress,
+            cancer_type=cancer_type,
+            endpoint=endpoint,
+            covariates=covariate,
+            columns=parse_roles(column or []),
+            time_unit=time_unit,
+            unit=unit,
+        )
+        if out:
+            from flowsurv.reporting.study_report import write_study
+
+            write_study(result, out, as_flag, progress)
     if json:
-        headline = {name: m.c_index.value if m.c_index else None for name, m in result.measures.items()}
-        details = {name: m.model_dump(mode="json") for name, m in result.measures.items()}
-        print(dumps({"c_index": headline, "measures": details, "warnings": result.notes}))
-        return
-    for line in result.notes:
-        note(line)
-    print("\n\n".join(_report(name, measures) for name, measures in result.measures.items()))
+        print(dumps(result.to_dict(as_flag), allow_nan=False))
+    else:
+        for line in as_lines(result.notes, as_flag):
+            note(line)
+        print(_summary(result))
+    if out:
+        note(f"The report is {out / 'report.html'}.")
 
 
-def _report(inputs: str, m: "Measures") -> str:
-    values = {
-        "Harrell's C": m.c_index,
-        **{f"  within {kind}": value for kind, value in m.c_index_by_type.items()},
-        f"Uno's C to {m.brier_months:g} months": m.uno_c,
-        **{f"AUC at {month} months": value for month, value in m.auc.items()},
-        f"Brier score to {m.brier_months:g} months": m.brier,
-        "  minus Kaplan-Meier's": m.brier_minus_kaplan_meier,
-        "Calibration slope": m.calibration_slope,
-        "Hazard ratio, high to low": m.hazard_ratio,
-        "Log-rank p": m.log_rank_p,
+def _summary(result: "Evaluation") -> str:
+    from flowsurv.reporting import study_tables as words
+
+    outcome, blocks = result.cohort.outcome, []
+    for inputs, m in result.measures.items():
+        rows = words.calibration_row(m)
+        survival = words.survival_words(outcome, m.calibration_month)
+        lines = {
+            f"Predicted {survival}": rows["Predicted"],
+            f"Observed {survival}": rows["Observed"],
+            f"Observed/expected {outcome.events}": rows["Observed/expected"],
+            "Calibration slope": rows["Slope"],
+            **words.discrimination_row(m),
+            **words.over_time_row(m),
+        }
+        width = max(map(len, lines)) + 2
+        title = f"{inputs}: {m.patients} patients, {outcome.count(m.deaths)}"
+        blocks.append("\n".join([title, *(f"  {label:<{width}}{value}" for label, value in lines.items())]))
+    tables = {
+        "What the score adds to the covariates": words.added_table(result.measures),
+        "Other models": words.peers_words(result.peers),
     }
-    lines = [f"{inputs}: {m.patients} patients, {m.deaths} deaths"]
-    for label, value in values.items():
-        lines.append(f"  {label:<28}{f'{value:.3g}' if isinstance(value, float) else value or 'not estimable'}")
-    return "\n".join(lines)
+    blocks += [f"{title}:\n{table.to_string(index=False)}" for title, table in tables.items() if len(table)]
+    return "\n\n".join([words.study_title(result), *blocks])
+
+
+def recalibrate(
+    checkpoint: CheckpointName,
+    cohort: CohortFolder,
+    out: Annotated[Path, typer.Option(metavar="CHECKPOINT", help="The folder to make.")],
+    cancer_type: CohortType = None,
+    reference: Reference = None,
+    encoder: Encoder = None,
+    endpoint: Endpoint = None,
+    column: Columns = None,
+    time_unit: TimeUnit = None,
+    unit: RnaUnit = None,
+    seed: Seed = 0,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the model in that folder.")] = False,
+    json: AsJson = False,
+) -> None:
+    """Fit a model's curves and risk cut-offs to your own cohort. The order of the risks stays the same."""
+    from flowsurv.cohorts.columns import parse_roles
+    from flowsurv.reporting.study_tables import recalibration_table
+    from flowsurv.validation import recalibrate as recalibration
+
+    with progress_bars() as progress:
+        card = recalibration.recalibrate(
+            checkpoint,
+            cohort,
+            out,
+            encoder=encoder,
+            reference=reference,
+            seed=seed,
+            overwrite=overwrite,
+            progress=progress,
+            note=note,
+            wording=as_flag,
+            cancer_type=cancer_type,
+            endpoint=endpoint,
+            columns=parse_roles(column or []),
+            time_unit=time_unit,
+            unit=unit,
+        )
+    if (record := card.recalibration) and json:
+        print(record.model_dump_json(exclude={"cohort", "patient_digests"}))
+    elif record:
+        outcome, label = card.cohort.outcome, " on simulated data" * card.cohort.simulated
+        print(f"{outcome.curve}{label}: {record.patients} patients, {outcome.count(record.deaths)}.")
+        print(recalibration_table(record).to_string(index=False))
+        print('"After" is cross-validated: each patient is scored by a recalibration on the other patients.')
+        for inputs, donor in record.borrowed.items():
+            print(f"Too few patients have {inputs}, so it takes the correction for {donor}, unchecked.")
+        print(f"The model is in {out}.")

@@ -23,7 +23,7 @@ cli = typer.Typer(
 )
 for command in (app.app, models.models):
     cli.command()(command)
-for command in (predict.predict, embed.embed, train.train, evaluate.evaluate, compare.compare):
+for command in (predict.predict, embed.embed, train.train, evaluate.evaluate, evaluate.recalibrate, compare.compare):
     cli.command()(with_device(command))
 cli.add_typer(data.commands, name="data")
 

@@ -26,6 +26,7 @@ from flowsurv.files.atomic import check_free, new_file
 from flowsurv.files.tables import Source, plain_name
 from flowsurv.genes.read import Paths
 from flowsurv.input_sets import input_sets, usual_set
+from flowsurv.runtime.memory import enough_memory
 from flowsurv.runtime.progress import Progress, silent
 from flowsurv.training.crossval import duplicate_notes, splits
 from flowsurv.training.dataset import Dataset
@@ -46,6 +47,7 @@ class _Step(NamedTuple):
     path: Path
 
 
+@enough_memory()
 def compare(
     cohort: Source,
     out: str | Path,

@@ -24,6 +24,7 @@ from flowsurv.files.tables import Source
 from flowsurv.input_sets import members_of
 from flowsurv.metrics.calibration import CURVE_MONTHS, YEARS, calibration_of
 from flowsurv.model.readout import LEVELS, SETS, Readout
+from flowsurv.runtime.memory import enough_memory
 from flowsurv.runtime.progress import Progress, silent
 from flowsurv.training.linear import cox
 from flowsurv.training.timeline import fit_baseline
@@ -62,6 +63,7 @@ class _Correction:
         return readout
 
 
+@enough_memory()
 def recalibrate(
     checkpoint: AnyModel,
     cohort: Source,

@@ -7,8 +7,12 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
-from flowsurv.reporting.figures.marks import axes, band, faint, line, points, whiskers
-from flowsurv.reporting.figures.style import GREY, GROUP_COLOURS, INPUT_COLOURS, inputs_label, interval
+from flowsurv.cohorts.endpoints import Endpoint
+from flowsurv.metrics.calibration import CURVE_MONTHS, YEARS, reached
+from flowsurv.metrics.kaplan_meier import kaplan_meier
+from flowsurv.reporting.figures.marks import axes, band, faint, line, points, whiskers, words
+from flowsurv.reporting.figures.style import GREY, GROUP_COLOURS, INK, INPUT_COLOURS, inputs_label, interval
+from flowsurv.reporting.study_tables import survival_words
 
 _SHARE = {"range": [0, 1.02], "tickformat": ".0%"}
 _CLASS_COLOURS = {"Censored": GREY} | dict(
@@ -29,34 +33,57 @@ def forest(
     if ratio:
         ticks = [tick for tick in 2.0 ** np.arange(-6, 9) if low <= np.log10(tick) <= high]
         x |= {"type": "log", "tickvals": ticks, "ticktext": [f"{tick:.3g}" for tick in ticks]}
-    rows = {"tickvals": list(range(count)), "range": [count - 0.5, -1.2 if simulated else -0.6], "showgrid": False}
-    names = [html.escape(label, quote=False) for label in labels]
-    figure = axes(x, rows | {"ticktext": names}, simulated, 90 + 33 * count)
-    digits = 2 if ratio else 3
-    # A row with no difference is the one that the others are paired with.
-    words = [interval(value, low, up, digits) if null or np.isfinite(value) else "" for value, low, up in values]
-    right = {"ticktext": words, "overlaying": "y", "side": "right", "automargin": True, "zeroline": False}
-    figure.update_layout(yaxis2=rows | right, dragmode=False)
-    line(figure, [null, null], [-0.5, count], "", color=GREY, width=1, dash="dash")
-    figure.data[0].yaxis = "y2"  # An axis shows only if something is drawn on it.
-    for row, ((value, lower, upper), colour) in enumerate(zip(values, colours, strict=True)):
+    rows = {"range": [count - 0.7, -1.3 if simulated else -0.8], "visible": False, "showgrid": False}
+    figure = axes(x, rows, simulated, 80 + 44 * count).update_layout(dragmode=False, margin={"l": 10})
+    for row, (label, (value, lower, upper), colour) in enumerate(zip(labels, values, colours, strict=True)):
+        # The words stand above the line, so that a narrow screen keeps its whole width for the lines.
+        words(figure, label, row - 0.14, "left")
+        line(figure, [null, null], [row - 0.17, row + 0.3], "", color=GREY, width=1.5)
+        if null or np.isfinite(value):  # A row with no difference is the one that the others are paired with.
+            words(figure, interval(value, lower, upper, 2 if ratio else 3), row - 0.14, "right")
         if np.isfinite(value):
             bar = whiskers([value], [lower], [upper], colour)
-            points(figure, [value], [row], "", {"color": colour, "size": 10}, error_x=bar, hoverinfo="skip")
+            points(figure, [value], [row + 0.06], "", {"color": colour, "size": 10}, error_x=bar, hoverinfo="skip")
     return figure
 
 
-def calibration(table: pd.DataFrame, year: int, inputs: str, simulated: bool) -> go.Figure:
-    """`table` is a `calibration_table`."""
-    x, y = ({"title": f"{word} {year}-year survival"} | _SHARE for word in ("Predicted", "Observed"))
-    figure, known, colour = axes(x, y, simulated, 430), table.dropna(), INPUT_COLOURS[inputs]
-    figure.update_annotations(y=0.02, yanchor="bottom")
+def calibration(
+    table: pd.DataFrame,
+    month: float,
+    inputs: str,
+    simulated: bool,
+    outcome: Endpoint,
+    before: pd.DataFrame | None = None,
+) -> go.Figure:
+    """`table` is a `calibration_table`. For a recalibrated model, `before` is the one that it replaced."""
+    x, y = ({"title": f"{word} {survival_words(outcome, month)}"} | _SHARE for word in ("Predicted", "Observed"))
+    figure = axes(x, y, simulated, 430).update_annotations(y=0.02, yanchor="bottom")
     line(figure, [0, 1], [0, 1], "Perfect agreement", "", color=GREY, width=1, dash="dash")
-    bars = whiskers(known["observed"], known["lower"], known["upper"], colour)
-    marker, hover = {"color": colour, "size": 10}, "%{x:.0%} predicted, %{y:.0%} observed<extra></extra>"
-    points(
-        figure, known["predicted"], known["observed"], inputs_label(inputs), marker, error_y=bars, hovertemplate=hover
-    )
+    shown = [(inputs_label(inputs), table, INPUT_COLOURS[inputs])]
+    if before is not None:
+        shown = [("Before", before, GREY), ("After", table, INPUT_COLOURS[inputs])]
+    for name, part, colour in shown:
+        known = part.reindex(columns=["predicted", "observed", "lower", "upper"]).astype(float).dropna()
+        bars = whiskers(known["observed"], known["lower"], known["upper"], colour)
+        marker, hover = {"color": colour, "size": 10}, "%{x:.0%} predicted, %{y:.0%} observed<extra></extra>"
+        points(figure, known["predicted"], known["observed"], name, marker, error_y=bars, hovertemplate=hover)
+    return figure
+
+
+def predicted_and_observed(rows: pd.DataFrame, inputs: str, simulated: bool, outcome: Endpoint) -> go.Figure:
+    """The mean of the predicted curves over the Kaplan-Meier curve. Held-out rows hold only three of its points."""
+    curve, colour = kaplan_meier(rows["time"].to_numpy(), rows["event"].to_numpy()), INPUT_COLOURS[inputs]
+    end = max(1.0, min(float(rows["time"].max()), 63))
+    x = {"title": "Months", "range": [0, end], "tickvals": np.arange(0, end, 12 if end > 24 else 3)}
+    figure = axes(x, {"title": outcome.curve} | _SHARE, simulated, 430)
+    band(figure, curve.times, (curve.lower, curve.upper), "Observed", faint(GREY, 0.2), "hv")
+    line(figure, curve.times, curve.survival, "Observed", color=INK, width=2, shape="hv")
+    name = f"Predicted: {inputs_label(inputs).lower()}"
+    if months := reached(rows, CURVE_MONTHS):
+        line(figure, list(months.values()), rows[list(months)].mean(), name, color=colour, width=3)
+    else:
+        months = reached(rows, YEARS)
+        points(figure, list(months.values()), rows[list(months)].mean(), name, {"color": colour, "size": 11})
     return figure
 
 

@@ -1,5 +1,6 @@
-"""The few marks that all figures are made of. `static` draws these same ones as SVG and PNG."""
+"""The few marks that all figures are made of. `static` draws these same ones as SVG, PDF and PNG."""
 
+import html
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -41,10 +42,23 @@ def axes(x: dict[str, Any], y: dict[str, Any], simulated: bool, height: int = 38
     return figure
 
 
+def titled(figure: go.Figure, text: str) -> go.Figure:
+    """Give the figure a caption, such as its cohort, inputs and subgroup. It is drawn on every downloaded copy."""
+    return figure.update_layout(meta={"caption": html.escape(text)})
+
+
+def words(figure: go.Figure, text: str, y: float, side: str, colour: str = INK) -> None:
+    """A user's text at the `left` or `right` edge, above the height `y`."""
+    place = {"xref": "x domain", "x": int(side == "right"), "xanchor": side, "yref": "y", "y": y, "yanchor": "bottom"}
+    figure.add_annotation(
+        text=html.escape(text, quote=False), showarrow=False, font={"color": colour, "size": 13}, **place
+    )
+
+
 def line(figure: go.Figure, x: Numbers, y: Numbers, name: str, hover: str = "%{y:.0%}", **style: object) -> None:
     """A line without a name is a guide: it has no legend entry."""
-    words = {"name": name, "legendgroup": name, "hovertemplate": hover} if name else {"hoverinfo": "skip"}
-    figure.add_scatter(x=_listed(x), y=_listed(y), mode="lines", line=style, showlegend=bool(name), **words)
+    named = {"name": name, "legendgroup": name, "hovertemplate": hover} if name else {"hoverinfo": "skip"}
+    figure.add_scatter(x=_listed(x), y=_listed(y), mode="lines", line=style, showlegend=bool(name), **named)
 
 
 def band(

@@ -1,8 +1,10 @@
-"""A figure as an SVG or PNG file. Plotly's own export needs a browser, so Matplotlib redraws the marks."""
+"""A figure as an SVG, PDF or PNG file. Plotly's own export needs a browser, so Matplotlib redraws the marks."""
 
 import html
 import io
+import textwrap
 import threading
+import warnings
 from typing import Any
 
 import plotly.graph_objects as go
@@ -16,12 +18,18 @@ from flowsurv.reporting.figures.style import INK, RULE
 _POINTS_A_PIXEL = 0.72
 _DASHES = {None: "-", "solid": "-", "dot": ":", "dash": "--"}
 _SYMBOLS = {None: "o", "circle": "o", "diamond": "D", "square": "s", "line-ns-open": "|"}
-_STYLE: Any = {"font.size": 9.5, "svg.fonttype": "none", "text.parse_math": False, "text.color": INK}
+_STYLE: Any = {
+    "font.size": 9.5,
+    "svg.fonttype": "none",
+    "pdf.fonttype": 42,
+    "text.parse_math": False,
+    "text.color": INK,
+}
 _drawing = threading.Lock()  # The style is global.
 
 
 def render(figure: go.Figure, kind: str, width: int = 760) -> bytes:
-    """`kind` is `svg`, whose text stays editable, or `png`, at 300 dots an inch."""
+    """`kind` is `svg` or `pdf`, whose text stays editable, or `png`, at 300 dots an inch."""
     layout, file = figure.layout, io.BytesIO()
     with _drawing, rc_context(_STYLE):
         canvas = Figure((width / 100, layout.height / 100))
@@ -31,16 +39,22 @@ def render(figure: go.Figure, kind: str, width: int = 760) -> bytes:
             _draw(panels[trace.yaxis or "y"], trace, previous)
         for note in layout.annotations:
             panel = panels[note.yref.split()[0]]
-            place = {"transform": panel.transAxes, "ha": note.xanchor, "va": note.yanchor}
+            transform = panel.transAxes if note.yref.endswith("domain") else panel.get_yaxis_transform()
+            place = {"transform": transform, "ha": note.xanchor, "va": note.yanchor}
             panel.text(note.x, note.y, html.unescape(note.text), color=note.font.color, **place)
         for name in names[1:]:
             panels[name].spines[:].set_visible(False)
             panels[name].set(xlabel="", xticks=[], facecolor="none")
-            right = layout[name.replace("y", "yaxis")].side == "right"
-            panels[name].tick_params(length=0, labelleft=not right, labelright=right)
+            panels[name].tick_params(length=0)
         if any(trace.showlegend for trace in figure.data):
             panels["y"].legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False, columnspacing=1.2)
-        canvas.savefig(file, format=kind, dpi=300, bbox_inches="tight")
+        if layout.meta:
+            drawn = canvas.get_tightbbox().transformed(canvas.dpi_scale_trans + canvas.transFigure.inverted())
+            caption = textwrap.fill(html.unescape(layout.meta["caption"]), width // 7)
+            canvas.text(drawn.x0, drawn.y1 + 0.015, caption, va="bottom", weight="bold")
+        # A letter that Matplotlib's font lacks is still right in an SVG file, and must not stop the other kinds.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            canvas.savefig(file, format=kind, dpi=300, bbox_inches="tight")
     return file.getvalue()
 
 
@@ -48,6 +62,8 @@ def _panel(canvas: Figure, x: Any, y: Any) -> Axes:
     bottom, top = y.domain or (0, 1)
     panel = canvas.add_axes((0.1, 0.1 + 0.85 * bottom, 0.85, 0.85 * (top - bottom)), axisbelow=True)
     panel.spines[["top", "right"]].set_visible(False)
+    panel.spines["left"].set_visible(y.visible is not False)
+    panel.yaxis.set_visible(y.visible is not False)
     for name, axis, given in (("x", panel.xaxis, x), ("y", panel.yaxis, y)):
         log = given.type == "log"
         panel.set(**{f"{name}scale": "log" if log else "linear", f"{name}label": given.title.text})
