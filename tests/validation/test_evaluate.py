@@ -51,7 +51,9 @@ def test_strangers_who_are_numbered_alike_are_scored_as_predict_scores_them(vali
 def test_a_loaded_model_and_tables_in_memory_give_the_same_rows(validated, small_model, strangers):
     clinical, genes = (pd.read_csv(strangers / name, index_col=0) for name in ("patients.csv", "genes.csv"))
     bags = {path.stem: read_bag(path).features for path in (strangers / "bags").iterdir()}
-    result = flowsurv.evaluate(flowsurv.load(small_model), clinical, genes=genes, bags=bags, time_unit="months")
+    result = flowsurv.evaluate(
+        flowsurv.load(small_model), clinical, "made-up", genes=genes, bags=bags, time_unit="months"
+    )
     pd.testing.assert_frame_equal(result.rows, validated.rows)
 
 
