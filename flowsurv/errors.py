@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 
-UNTRUSTWORTHY = "do not rely on this result"
 _ALIKE_SHOWN = 3
 
 

@@ -11,7 +11,6 @@ from flowsurv.input_sets import members_of
 from flowsurv.reporting.case_results import CaseResults
 from flowsurv.reporting.figures.html import document
 from flowsurv.reporting.figures.layers import encoded
-from flowsurv.reporting.figures.style import fact_words
 from flowsurv.slides import overlay
 from flowsurv.slides.bags import Bag
 
@@ -25,8 +24,12 @@ def report(review: CaseResults, inputs: str, wording: Wording = in_python) -> st
     given = {
         "slide": "; ".join(f"{bag_name(bag)} ({len(bag.features):,} tiles)" for bag in bags),
         "genes": case.genes and f"sample {case.genes.sample}",
-        "clinical": ", ".join(f"{name} {fact_words(name, value)}" for name, value in case.clinical.items()),
+        "clinical": ", ".join(f"{name} {value}" for name, value in case.covariates.items()),
     }
+
+    def absent(name: str) -> str:
+        return "left out" if name in case.left_out else "not given, or refused" if case.refused else "not given"
+
     return document(
         "report.html",
         review=review,
@@ -35,12 +38,13 @@ def report(review: CaseResults, inputs: str, wording: Wording = in_python) -> st
         p=review.predictions[inputs],
         date=date.today().isoformat(),
         given={
-            name.capitalize(): f"{words}{'' if name in used else ' (switched off)'}" if words else "not given"
+            name.capitalize(): f"{words}{'' if name in used else ' (switched off)'}" if words else absent(name)
             for name, words in given.items()
             if name in review.model.card.layout.modalities
         },
         curves=_inline(render(review.curves(inputs), "svg"), "svg+xml"),
         slides=[_slide(bag, review.tiles(inputs, index)) for index, bag in enumerate(bags) if "slide" in used],
+        records=case.slide.records if case.slide and "slide" in used else [],
         colours=overlay.COLOURS,
     )
 

@@ -6,19 +6,25 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from flowsurv.errors import UNTRUSTWORTHY, Severity, as_lines
+from flowsurv.errors import Severity, as_lines, in_python
 from flowsurv.input_sets import input_sets
-from flowsurv.metrics.kaplan_meier import GROUP_NAMES, risk_group
-from flowsurv.prediction.predict import Prediction
+from flowsurv.metrics.kaplan_meier import GROUP_NAMES
+from flowsurv.prediction.results import Prediction
 from flowsurv.reporting.figures import style
+from flowsurv.slides.region import Polygon, Region
 
 TEMPLATES = Path(__file__).parent / "templates"
 
 
-def _third(percentile: float) -> tuple[str, str]:
-    """The name and colour of a patient's risk group, of three."""
-    group = int(risk_group(np.array(percentile), 3))
-    return GROUP_NAMES[3][group], style.GROUP_COLOURS[3][group]
+def _outline(region: Region) -> dict[str, object]:
+    """The region's bounds, and an SVG path for each polygon, in the slide's pixels."""
+
+    def path(polygon: Polygon) -> str:
+        return "".join(f"M{' '.join(f'{x:.0f},{y:.0f}' for x, y in ring.tolist())}Z" for ring in polygon)
+
+    points = np.concatenate([polygon[0] for polygon in region.polygons]).round().astype(int)
+    bounds = dict(zip(("left", "top", "right", "bottom"), [*points.min(0), *points.max(0)], strict=True))
+    return bounds | {"used": list(map(path, region.polygons)), "cut_out": list(map(path, region.cut_out))}
 
 
 def _band_words(prediction: Prediction, months: float) -> str:
@@ -31,15 +37,22 @@ def _band_words(prediction: Prediction, months: float) -> str:
 _environment = Environment(
     loader=FileSystemLoader(TEMPLATES), autoescape=True, undefined=StrictUndefined, trim_blocks=True, auto_reload=False
 )
-_environment.globals.update(style=style, input_sets=input_sets, third=_third, band_words=_band_words, as_lines=as_lines)
+_environment.globals.update(
+    style=style,
+    input_sets=input_sets,
+    group_colours=dict(zip(GROUP_NAMES[3], style.GROUP_COLOURS[3], strict=True)),
+    band_words=_band_words,
+    outline=_outline,
+    as_lines=as_lines,
+    in_python=in_python,
+)
 _environment.tests["grave"] = lambda note: note.severity == Severity.UNRELIABLE
-_environment.tests["untrustworthy"] = lambda line: UNTRUSTWORTHY in line
-_environment.tests["provisional"] = lambda line: line.startswith("Provisional: ")
 
 
 def part(name: str, *arguments: Any) -> str:
-    """A macro of `parts.html`."""
-    return str(getattr(_environment.get_template("parts.html").module, name)(*arguments))
+    """A macro of `parts.html` or `case.html`."""
+    shared, of_case = (vars(_environment.get_template(file).module) for file in ("parts.html", "case.html"))
+    return str((shared | of_case)[name](*arguments))
 
 
 def document(name: str, **values: Any) -> str:

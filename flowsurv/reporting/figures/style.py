@@ -50,7 +50,7 @@ def feature_label(feature: str) -> str:
 
 
 def fact_words(name: str, value: float) -> str:
-    """A clinical fact as it is written, and as `parse_fact` reads it."""
+    """A clinical fact as it is written, and as `Covariate.encode` reads it."""
     words = {"sex": {0: "female", 1: "male"}, "stage": {1: "I", 2: "II", 3: "III", 4: "IV"}}
     return words.get(name, {}).get(int(value), f"{value:g}")
 
