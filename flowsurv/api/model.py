@@ -1,7 +1,6 @@
 """A loaded model: read a patient's inputs, predict, explain and draw."""
 
-import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,12 +8,28 @@ import numpy as np
 import pandas as pd
 import torch
 
+from flowsurv.api.inputs import (
+    Clinical,
+    ClinicalSource,
+    GeneSource,
+    log_notes,
+    not_scored,
+    read_clinical,
+    read_clinical_table,
+    read_samples,
+    skipping,
+)
 from flowsurv.checkpoint.store import Checkpoint, load_checkpoint
-from flowsurv.errors import FlowSurvError, Option, Wording, in_python
+from flowsurv.cohorts.cohort_bags import Bags
+from flowsurv.cohorts.patients import Sources
+from flowsurv.errors import FlowSurvError, Note, Option, Wording, in_python
+from flowsurv.files.tables import Source
 from flowsurv.genes.read import Paths
 from flowsurv.prediction.case import Case, Cases, make_cases
 from flowsurv.prediction.explain import Explanation, explain
-from flowsurv.prediction.gene_input import GeneInput, read_genes
+from flowsurv.prediction.gene_input import GeneInput
+from flowsurv.prediction.identity import choose_sample
+from flowsurv.prediction.many import join_patients, predict_patients
 from flowsurv.prediction.predict import predict, usable
 from flowsurv.prediction.results import Predictions
 from flowsurv.prediction.slide_input import read_slides
@@ -27,9 +42,6 @@ if TYPE_CHECKING:
     from PIL.Image import Image
     from plotly.graph_objects import Figure
 
-GeneSource = Paths | np.ndarray | torch.Tensor
-"""Files, a DataFrame or a Series; or an array with one row a sample, in the order of `card.layout.genes`."""
-
 
 class Model:
     """A checkpoint, ready to predict."""
@@ -38,57 +50,99 @@ class Model:
         self.checkpoint = checkpoint
         self.card, self.heldout = checkpoint.card, checkpoint.heldout
 
+    def __repr__(self) -> str:
+        return f"<Model of {self.card.cohort.title}: {', '.join(self.card.layout.modalities)}>"
+
     def read(
         self,
         slide: BagSource | Iterable[BagSource] | None = None,
         genes: GeneSource | None = None,
-        clinical: Mapping[str, object] | pd.Series | None = None,
+        clinical: ClinicalSource | None = None,
         *,
         case_id: str | None = None,
         mutations: Paths | None = None,
         copy_number: Paths | None = None,
-        reference: str | Path | pd.DataFrame | None = None,
+        reference: Source | None = None,
         unit: str | None = None,
         cancer_type: str | None = None,
         mpp: float | None = None,
         region: RegionSource | Sequence[RegionSource | None] | None = None,
         region_classes: Sequence[str] = (),
         encoder: str | None = None,
+        columns: Mapping[str, str] | None = None,
         same_patient: bool = False,
         other_cancer: bool = False,
+        skip_refused: bool = False,
         progress: Progress = silent,
+        on_notes: Callable[[Sequence[Note]], None] = log_notes,
     ) -> Cases:
-        """Read and encode the inputs: one case a gene sample, or a single case when anything else is given.
+        """Read and encode the inputs: one case a gene sample, or a single case when one patient's input is given.
 
-        Of several gene samples, that case takes the one named by `case_id` or by the slide's file. `read_genes`
-        describes the gene options, and `read_slides` those of slides.
+        Of several gene samples, or rows of a clinical table, that case takes the one named by `case_id` or by the
+        slide's file. With `skip_refused`, a slide or a gene file that is refused leaves a case of the other, whose
+        results say so. `read_genes` describes the gene options, and `read_slides` those of slides. `on_notes` gets
+        the notes that belong to no case.
         """
         one = isinstance(slide, str | Path | Bag | np.ndarray | torch.Tensor | pd.DataFrame)
-        sources: list[Any] = [slide] if one else list(slide or ())
+        sources: list[Any] = [slide] if one else [] if slide is None else list(slide)
         if region and not sources:
             raise FlowSurvError("A region needs a slide.", option=Option("slide"), remedy="Give one with {option}.")
-        samples = self._samples(genes, mutations, copy_number, reference=reference, unit=unit, cancer_type=cancer_type)
-        slides = None
+        given = read_clinical(self.checkpoint, clinical, columns)
+        slides, samples, refused = None, list[GeneInput](), list[Note]()
+        with skipping(skip_refused and bool(sources), refused):
+            options = {"reference": reference, "unit": unit, "cancer_type": cancer_type or given.types}
+            samples = read_samples(self.checkpoint, genes, mutations, copy_number, **options)
         if sources:
-            slides = read_slides(
-                self.checkpoint, sources, mpp, region or None, encoder, progress, region_classes=region_classes
-            )
-        values = {} if clinical is None else dict(clinical)
-        cases = make_cases(
-            self.checkpoint, slides, samples, values, case_id, same_patient=same_patient, other_cancer=other_cancer
-        )
-        for name, note in cases.refused.items():
-            logging.getLogger("flowsurv").warning("%s is not scored. %s", name, note.text)
+            with skipping(skip_refused and bool(samples), refused):
+                slides = read_slides(
+                    self.checkpoint, sources, mpp, region or None, encoder, progress, region_classes=region_classes
+                )
+        if skip_refused and sources and samples:
+            # A slide that was refused still says, by its name, whose sample is meant.
+            names = slides.names if slides else [Path(one).name for one in sources if isinstance(one, str | Path)]
+            own = samples[0] if len(samples) == 1 else choose_sample(samples, case_id, names)
+            if not slides:
+                samples = [own]
+            elif own.refusal and not own.refusal.note.option:
+                samples, refused = [], [own.refusal.note]
+        told = {"same_patient": same_patient, "other_cancer": other_cancer}
+        cases = make_cases(self.checkpoint, slides, samples, given.values, case_id, refused=refused, **told)
+        on_notes([*given.notes, *not_scored(cases.refused)])
         return cases
 
-    def _samples(
-        self, genes: GeneSource | None, mutations: Paths | None, copy_number: Paths | None, **options: Any
-    ) -> list[GeneInput]:
-        if genes is None and mutations is None and copy_number is None:
-            return []
-        if isinstance(genes, np.ndarray | torch.Tensor):
-            genes = _named(genes, self.card.layout.genes)
-        return read_genes(self.checkpoint, genes, mutations=mutations, copy_number=copy_number, **options)
+    def predict_many(
+        self,
+        clinical: Sources | None = None,
+        genes: GeneSource | None = None,
+        bags: Bags | pd.Series | None = None,
+        *,
+        mutations: Paths | None = None,
+        copy_number: Paths | None = None,
+        reference: Source | None = None,
+        unit: str | None = None,
+        cancer_type: str | None = None,
+        columns: Mapping[str, str] | None = None,
+        encoder: str | None = None,
+        other_cancer: bool = False,
+        progress: Progress = silent,
+        on_notes: Callable[[Sequence[Note]], None] = log_notes,
+    ) -> Predictions:
+        """Join a clinical table, gene samples and bags by patient id, and score each patient from what they have.
+
+        No outcome is needed. The result's `refused` has the reason for each patient who could not be scored.
+        """
+        model = self.checkpoint
+        given = Clinical({}) if clinical is None else read_clinical_table(model, clinical, columns)
+        options = {"reference": reference, "unit": unit, "cancer_type": cancer_type or given.types}
+        samples = read_samples(model, genes, mutations, copy_number, **options)
+        bags = bags.dropna().to_dict() if isinstance(bags, pd.Series) else bags
+        patients, unmatched = join_patients(pd.DataFrame(given.values), samples, bags)
+        if not patients:
+            raise FlowSurvError("Give a clinical table, genes or bags to predict from.", kind="no-inputs")
+        result = predict_patients(model, patients, encoder, other_cancer, progress)
+        result.notes = [*given.notes, *unmatched]
+        on_notes([*result.notes, *not_scored(result.refused)])
+        return result
 
     def predict(self, cases: Sequence[Case], inputs: str | None = None) -> Predictions:
         """One prediction a case, from all that it has, or from `inputs` (such as `slide`) alone."""
@@ -125,18 +179,11 @@ class Model:
         explanation = self.explain(case, predictions[0].inputs) if case and "slide" in predictions[0].inputs else None
         exports.write_results(Path(out), predictions, case and case.slide, explanation, wording)
 
+    def save(self, out: str | Path, overwrite: bool = False) -> None:
+        """Write the model to a new folder, which `load` and every command take."""
+        self.checkpoint.save(Path(out), overwrite)
+
 
 def load(checkpoint: str | Path) -> Model:
     """A shipped model by name, or a checkpoint folder."""
     return Model(load_checkpoint(checkpoint))
-
-
-def _named(values: np.ndarray | torch.Tensor, features: list[str]) -> pd.DataFrame:
-    table = np.atleast_2d(values.detach().double().cpu().numpy() if isinstance(values, torch.Tensor) else values)
-    if table.shape[1:] != (len(features),):
-        raise FlowSurvError(
-            f"An array of genes needs this model's {len(features)} features, in the order of card.layout.genes, but "
-            f"its shape is {tuple(values.shape)}. Give a DataFrame with gene names instead."
-        )
-    names = ["case"] if len(table) == 1 else [f"row {row}" for row in range(len(table))]
-    return pd.DataFrame(table, pd.Index(names, name="case_id"), features)

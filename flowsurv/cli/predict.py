@@ -1,13 +1,24 @@
 """`flowsurv predict`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from flowsurv.cli.console import as_flag, progress_bars
-from flowsurv.cli.options import AsJson, CheckpointName, CopyNumber, Encoder, Genes, Mutations, Reference, RnaUnit
-from flowsurv.errors import FlowSurvError
+from flowsurv.cli.console import as_flag, note, progress_bars
+from flowsurv.cli.options import (
+    AsJson,
+    CheckpointName,
+    Columns,
+    CopyNumber,
+    Encoder,
+    Genes,
+    Mutations,
+    Reference,
+    RnaUnit,
+)
+from flowsurv.errors import FlowSurvError, Note, Option, as_lines
 from flowsurv.files.atomic import check_free
 
 
@@ -17,6 +28,13 @@ def predict(
         list[Path] | None, typer.Option(help="A slide, a folder of tiles or a bag. Repeat for more of one patient.")
     ] = None,
     genes: Genes = None,
+    clinical: Annotated[
+        list[Path] | None, typer.Option(metavar="TABLE", help="Many patients' covariates, by id. Repeat for more.")
+    ] = None,
+    bags: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Many patients' slide features, named after them.")
+    ] = None,
+    column: Columns = None,
     mutations: Mutations = None,
     copy_number: CopyNumber = None,
     reference: Reference = None,
@@ -49,24 +67,52 @@ def predict(
     json: AsJson = False,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write the results to this new folder.")] = None,
 ) -> None:
-    """Predict survival from a slide, genes, covariates or any mix of them."""
+    """Predict survival from a slide, genes, covariates or any mix of them, for one patient or for many."""
     if out:
         check_free(out)
     values = _covariates({"age": age, "sex": sex, "stage": stage, "grade": grade}, covariate or [])
+    of_one = {"slide": slide, "case_id": case, "mpp": mpp, "region": region, "region_classes": region_class}
+    of_one = {name: value for name, value in (of_one | {"same_patient": same_patient}).items() if value is not None}
+    is_many = bool(bags or (clinical and not (slide or case)))
+    if is_many and (given := [name for name, value in of_one.items() if value is not False]):
+        raise FlowSurvError(f"{as_flag(Option(given[0]))} is for one patient, but --clinical and --bags are for many.")
+    if values and (clinical or bags):
+        name = next(iter(values))
+        raise FlowSurvError(
+            f"{as_flag(Option('clinical', name))} is one patient's. Put {name} in the --clinical table."
+        )
     from flowsurv.api import load
-    from flowsurv.cli.predict_text import in_full
+    from flowsurv.cli import predict_text
+    from flowsurv.cohorts.columns import parse_roles
     from flowsurv.reporting.exports import as_json
 
-    model = load(checkpoint)
+    model, first = load(checkpoint), None
     options: dict[str, Any] = {"mutations": mutations, "copy_number": copy_number, "reference": reference}
     options |= {"unit": unit, "cancer_type": cancer_type, "encoder": encoder, "other_cancer": other_cancer}
     with progress_bars() as progress:
-        options |= {"case_id": case, "mpp": mpp, "region": region, "region_classes": region_class or ()}
-        cases = model.read(slide, genes, values, same_patient=same_patient, progress=progress, **options)
-    predictions = model.predict(cases)
+        options |= {"genes": genes, "columns": parse_roles(column or []), "progress": progress, "on_notes": _print}
+        if is_many:
+            predictions = model.predict_many(clinical, bags=bags, **options)
+        else:
+            cases = model.read(clinical=clinical or values, skip_refused=True, **of_one, **options)
+            predictions, first = model.predict(cases), cases[0]
     if out:
-        model.write(out, predictions, cases[0], as_flag)
-    print(as_json(predictions, as_flag) if json else in_full(model.card, predictions))
+        model.write(out, predictions, first, as_flag)
+    if json:
+        print(as_json(predictions, as_flag))
+    elif is_many:
+        print(predict_text.in_brief(model.card, predictions, out))
+    else:
+        print(predict_text.in_full(model.card, predictions))
+    if first and first.refused:  # The result stands, but a script must learn that it lacks an input.
+        raise FlowSurvError(f"{first.refused[0].text} The result is from {first.inputs} alone.")
+    if not predictions:
+        raise FlowSurvError("No patient could be scored.")
+
+
+def _print(notes: Sequence[Note]) -> None:
+    for line in as_lines(notes, as_flag):
+        note(line)
 
 
 def _covariates(usual: dict[str, str | None], others: list[str]) -> dict[str, str]:

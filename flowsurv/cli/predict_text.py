@@ -1,7 +1,10 @@
 """What `flowsurv predict` prints."""
 
+from collections import Counter
+from pathlib import Path
+
 from flowsurv.checkpoint.card import Card
-from flowsurv.cli.console import as_flag
+from flowsurv.cli.console import aligned, as_flag
 from flowsurv.errors import Severity, as_lines
 from flowsurv.prediction.results import Prediction, Predictions
 
@@ -18,11 +21,37 @@ def in_full(card: Card, predictions: Predictions) -> str:
             *(f"  Warning: {line}" for line in as_lines(grave, as_flag)),
             f"  Risk {p.risk:+.3f}, percentile {p.percentile:.0f} of the training cohort: "
             f"{(p.group or 'no risk group').lower()}",
-            f"  Survival: {years or 'follow-up is under a year'}; median {median} months",
+            f"  {card.cohort.outcome.curve}: {years or 'follow-up is under a year'}; median {median} months",
             *_gene_lines(p, by_group=len(predictions) == 1),
             *(f"  Note: {line}" for line in as_lines(p.notes[len(grave) :], as_flag)),
         ]
     return "\n".join([*lines, *_accuracy(card, predictions)])
+
+
+def in_brief(card: Card, predictions: Predictions, out: Path | None) -> str:
+    """For many patients: who was scored from what, and a row for each unless they were written to `out`."""
+    counts = Counter(p.inputs for p in predictions)
+    by_inputs = ", ".join(f"{count:,} from {inputs}" for inputs, count in counts.most_common())
+    lines = [f"Scored {len(predictions):,} of {len(predictions) + len(predictions.refused):,} patients: {by_inputs}."]
+    if doubted := sum(p.group is None for p in predictions):
+        lines.append(f"Warning: {doubted:,} of the results must not be relied on, and have no risk group.")
+    if out:
+        lines.append(f"Each patient's result and notes are in {out / 'scores.csv'}.")
+    else:
+        header = ["Patient", "Inputs", "Risk", "Percentile", "Group", "1 y", "3 y", "5 y"]
+        lines += [
+            aligned([header, *map(_row, predictions)]),
+            f"The last three columns are {card.cohort.outcome.curve.lower()}.",
+            *(f"Note: {line}" for line in as_lines((note for p in predictions for note in p.notes), as_flag)),
+            "Add --out DIR to write scores.csv, which has each patient's own notes.",
+        ]
+    simulated = ["This model was trained on simulated data."] * bool(out and card.cohort.simulated)
+    return "\n".join([*lines, *simulated, *_accuracy(card, predictions)]) if predictions else ""
+
+
+def _row(p: Prediction) -> list[str]:
+    years = ("-" if (value := p.at(12 * year)) is None else f"{value:.0%}" for year in (1, 3, 5))
+    return [p.case_id, p.inputs, f"{p.risk:+.3f}", f"{p.percentile:.0f}", p.group or "none", *years]
 
 
 def _accuracy(card: Card, predictions: Predictions) -> list[str]:

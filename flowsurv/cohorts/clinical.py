@@ -48,15 +48,3 @@ def built_in_number(name: str, text: str) -> float | None:
     if name in _PATTERNS and (found := _PATTERNS[name].fullmatch(text)):
         return float(_NUMERALS.get(found[1], found[1]).replace(",", "."))
     return _WORDS.get(name, {}).get(text)
-
-
-FACTS = tuple(LEVELS)
-
-
-def parse_fact(name: str, value: object) -> float:
-    from flowsurv.errors import FlowSurvError
-
-    text = str(value).strip()
-    if (number := math.nan if is_unknown(text) else built_in_number(name, text)) is None:
-        raise FlowSurvError(f"The {name} '{value}' is not understood. Give {EXPECTED[name]}, or leave it empty.")
-    return number

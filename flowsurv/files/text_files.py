@@ -48,7 +48,7 @@ _OPENERS |= dict.fromkeys(WORKBOOKS, _open_workbook)
 def reading(path: Path) -> Iterator[None]:
     """Turn whatever is wrong with the file into a refusal."""
     if not path.is_file():
-        raise FlowSurvError(f"There is no file {path}.")
+        raise FlowSurvError(f"There is no file {path}.", kind="no-file")
     if path.stat().st_size > MAX_BYTES:
         raise FlowSurvError(f"{path.name} is over {MAX_BYTES / 1e9:g} GB, the limit for a table. Split it.")
     try:

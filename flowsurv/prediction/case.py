@@ -5,20 +5,18 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
 from flowsurv.checkpoint.store import Checkpoint
-from flowsurv.cohorts.clinical import FACTS, parse_fact
-from flowsurv.errors import FlowSurvError, Note, Option, Severity
-from flowsurv.identifiers import Roster, barcode, sample_type
+from flowsurv.errors import FlowSurvError, Note, Severity
+from flowsurv.identifiers import Roster, barcode
 from flowsurv.input_sets import MODALITIES, members_of, set_name
 from flowsurv.model.layout import Layout
 from flowsurv.prediction.gene_input import GeneInput
-from flowsurv.prediction.identity import check_one_patient
+from flowsurv.prediction.identity import check_one_patient, choose_sample, row_of
 from flowsurv.prediction.population import check_cancer
 from flowsurv.prediction.slide_input import SlideInput
-
-_YEARS_BEYOND = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +25,7 @@ class Case:
     slide: SlideInput | None = None
     genes: GeneInput | None = None
     clinical: dict[str, float] = field(default_factory=dict)
+    """The known covariates, as the model's columns."""
     fold: int | None = None
     """For one of the model's own patients, the fold whose model never saw them."""
     notes: list[Note] = field(default_factory=list)
@@ -92,28 +91,31 @@ def make_cases(
     model: Checkpoint,
     slide: SlideInput | None = None,
     samples: Sequence[GeneInput] = (),
-    clinical: Mapping[str, object] | None = None,
+    clinical: Mapping[str, object] | pd.DataFrame | None = None,
     case_id: str | None = None,
     *,
     same_patient: bool = False,
     other_cancer: bool = False,
     refused: Sequence[Note] = (),
 ) -> Cases:
-    """From inputs that are already read: one case a gene sample, or a single case when anything else is given.
+    """From inputs that are already read: one case a gene sample, or a single case when one patient's input is given.
 
-    That case takes the sample that `case_id` or the slide's file names. `refused` holds the refusals of inputs that
-    could not be read, so that the result says that it was made without them.
+    That case takes the sample that `case_id` or the slide's file names. `clinical` holds one patient's covariates by
+    name, or is a table of them by id. `refused` holds the refusals of inputs that could not be read, so that the
+    result says that it was made without them.
     """
     table = Roster(genes.sample for genes in samples) if len(samples) > 1 else None
-    if table and (slide or clinical or case_id):
-        samples = [_chosen(samples, case_id, slide.names if slide else [])]
+    listed = Roster(clinical.index) if isinstance(clinical, pd.DataFrame) else None
+    if table and (slide or case_id or (not listed and clinical)):
+        samples = [choose_sample(samples, case_id, slide.names if slide else [])]
     cases, errors = Cases(), []
     for genes in samples or [None]:
         names = [*([case_id] if case_id else []), *(genes.names if genes else []), *(slide.names if slide else [])]
         try:
-            notes = check_one_patient(names, table or model.roster, same_patient)
+            notes = check_one_patient(names, listed or table or model.roster, same_patient)
             notes += check_cancer(model, names, other_cancer)
-            cases.append(_case(model, slide, genes, clinical or {}, case_id, names, notes, refused))
+            values = row_of(clinical, listed, names) if listed else clinical or {}
+            cases.append(_case(model, slide, genes, values, case_id, names, notes, refused))
         except FlowSurvError as error:
             errors.append(error)
             cases.refused[genes.sample if genes else ""] = error.note
@@ -144,15 +146,12 @@ def _case(
 ) -> Case:
     if genes and genes.refusal:
         raise genes.refusal
-    if unknown := [name for name in clinical if name not in FACTS]:
-        raise FlowSurvError(f"'{unknown[0]}' is not a covariate. They are: {', '.join(FACTS)}.")
-    values = {name: parse_fact(name, value) for name, value in clinical.items()}
-    values = {name: value for name, value in values.items() if np.isfinite(value)}
-    unused = [f"This model does not use {name}." for name in values if name not in model.card.layout.clinical]
-    values = {name: value for name, value in values.items() if name in model.card.layout.clinical}
+    values, unused = model.covariates.encode(clinical)
     if not (slide or genes or values):
-        raise FlowSurvError(" ".join([*unused, "Give a slide, genes or both to predict from."]), kind="no-inputs")
-    notes += [Note("unused-covariate", text) for text in unused]
+        reasons = [note.text for note in (*refused, *unused)]
+        text = "There is no slide, gene sample or covariate to predict from."
+        raise FlowSurvError(" ".join([*reasons, text]), kind="no-inputs")
+    notes += unused
     if model.card.cohort.simulated:
         text = "This model was trained on simulated data: its result says nothing about a real patient."
         notes.append(Note("simulated", text))
@@ -168,47 +167,11 @@ def _case(
         values,
         fold=known.fold if known else None,
         notes=notes,
-        clinical_notes=_clinical_notes(model, values),
+        clinical_notes=model.covariates.doubts(values),
+        covariates=model.covariates.words(values),
         read_for=model.identity,
         refused=list(refused),
     )
-
-
-def _clinical_notes(model: Checkpoint, values: Mapping[str, float]) -> list[Note]:
-    notes = []
-    if values and (unknown := [name for name in model.card.layout.clinical if name not in values]):
-        text = f"Not given, and taken as average: {', '.join(unknown)}. The held-out accuracy is with all covariates."
-        notes.append(Note("covariates-not-given", text))
-    if "age" in values:
-        youngest, oldest = model.heldout["age"].agg(["min", "max"])
-        if not youngest - _YEARS_BEYOND <= values["age"] <= oldest + _YEARS_BEYOND:
-            text = f"The age {values['age']:g} is far from the training patients' {youngest:.0f} to {oldest:.0f}"
-            notes.append(Note("unseen-covariate", f"{text}, so do not rely on this result.", Severity.UNRELIABLE))
-    return notes
-
-
-def _chosen(samples: Sequence[GeneInput], case_id: str | None, slide_names: Sequence[str]) -> GeneInput:
-    if genes := pick_sample(samples, [case_id] if case_id else slide_names):
-        return genes
-    found = f"The gene file has {len(samples)} samples ({samples[0].sample}, {samples[1].sample}, …)"
-    raise FlowSurvError(
-        f"{found}, and {case_id} does not name exactly one of them." if case_id else f"{found}.",
-        kind="choose-sample",
-        option=Option("case_id"),
-        remedy="Name this patient's with {option}.",
-    )
-
-
-def pick_sample(samples: Sequence[GeneInput], names: Sequence[str]) -> GeneInput | None:
-    """The one sample that any of these names is named after, or that is named after one of them."""
-    if exact := [genes for genes in samples if genes.sample in names]:
-        return exact[0]
-    theirs, ours = Roster(names), Roster(genes.sample for genes in samples)
-    named = {ours.find(name) for name in names}
-    found = [genes for genes in samples if theirs.find(genes.sample) or genes.sample in named]
-    # Of one patient's samples, the primary tumour.
-    found = [genes for genes in found if sample_type(genes.sample) == min(sample_type(g.sample) for g in found)]
-    return found[0] if len(found) == 1 else None
 
 
 def clinical_values(cases: Sequence[Case], layout: Layout) -> torch.Tensor:

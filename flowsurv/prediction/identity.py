@@ -9,8 +9,11 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import combinations
 
+import pandas as pd
+
 from flowsurv.errors import FlowSurvError, Note, Option
-from flowsurv.identifiers import Roster, barcode
+from flowsurv.identifiers import Roster, barcode, sample_type
+from flowsurv.prediction.gene_input import GeneInput
 
 _NO_PATIENT = re.compile(
     r"""[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}
@@ -74,3 +77,40 @@ def check_one_patient(names: Sequence[str], patients: Roster | None = None, same
     unlike = [(a, b) for a, b in combinations(coded, 2) if _agree(coded[a], coded[b]) is None]
     text = "{} and {} are taken as one patient's, although their names do not show it."
     return [Note("unmatched-names", text.format(*pair)) for pair in unlike[:1]]
+
+
+def choose_sample(samples: Sequence[GeneInput], case_id: str | None, slide_names: Sequence[str]) -> GeneInput:
+    """As `pick_sample`, but where the names do not decide, the user is asked."""
+    if genes := pick_sample(samples, [case_id] if case_id else slide_names):
+        return genes
+    found = f"The gene file has {len(samples)} samples ({samples[0].sample}, {samples[1].sample}, …)"
+    raise FlowSurvError(
+        f"{found}, and {case_id} does not name exactly one of them." if case_id else f"{found}.",
+        kind="choose-sample",
+        option=Option("case_id"),
+        remedy="Name this patient's with {option}.",
+    )
+
+
+def pick_sample(samples: Sequence[GeneInput], names: Sequence[str]) -> GeneInput | None:
+    """The one sample that any of these names is named after, or that is named after one of them."""
+    if exact := [genes for genes in samples if genes.sample in names]:
+        return exact[0]
+    theirs, ours = Roster(names), Roster(genes.sample for genes in samples)
+    named = {ours.find(name) for name in names}
+    found = [genes for genes in samples if theirs.find(genes.sample) or genes.sample in named]
+    # Of one patient's samples, the primary tumour.
+    found = [genes for genes in found if sample_type(genes.sample) == min(sample_type(g.sample) for g in found)]
+    return found[0] if len(found) == 1 else None
+
+
+def row_of(table: pd.DataFrame, listed: Roster, names: Sequence[str]) -> dict[str, object]:
+    """The known covariates of the patient with these names, from a table by id. `listed` holds its ids."""
+    if case_id := next(filter(None, map(listed.find, names)), None):
+        return dict(table.loc[case_id].dropna())
+    raise FlowSurvError(
+        f"No row of the clinical table (such as {table.index[0]}) is named like {' or '.join(names) or 'the case'}.",
+        kind="choose-row",
+        option=Option("case_id"),
+        remedy="Give the patient's id with {option}.",
+    )

@@ -1,12 +1,13 @@
 """Survival curves for cases, from any subset of their inputs."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from flowsurv.checkpoint.card import Card
 from flowsurv.checkpoint.store import Checkpoint
 from flowsurv.errors import FlowSurvError, Note, Severity
 from flowsurv.input_sets import members_of, set_name
@@ -21,14 +22,20 @@ _CASES_A_BATCH = 32
 
 def predict(model: Checkpoint, cases: Sequence[Case], inputs: str | None = None) -> list[Prediction]:
     """One prediction a case, from all that it has, or from `inputs` (such as `slide+genes`) alone."""
-    groups, found = defaultdict(list), dict[Case, Prediction]()
+    found = dict[Case, Prediction]()
+    for batch, used in batches(model, cases, inputs):
+        found.update(zip(batch, score(model, batch, encode(model, batch, used), used), strict=True))
+    return [found[case] for case in cases]
+
+
+def batches(model: Checkpoint, cases: Sequence[Case], inputs: str | None = None) -> Iterator[tuple[list[Case], str]]:
+    """Cases that can be encoded together, each time with the inputs that they are scored from."""
+    groups = defaultdict(list)
     for case in cases:
         groups[case.fold, usable(model, case, inputs)].append(case)
     for (_, used), alike in groups.items():
         for start in range(0, len(alike), _CASES_A_BATCH):
-            batch = alike[start : start + _CASES_A_BATCH]
-            found.update(zip(batch, score(model, batch, encode(model, batch, used), used), strict=True))
-    return [found[case] for case in cases]
+            yield alike[start : start + _CASES_A_BATCH], used
 
 
 def usable(model: Checkpoint, case: Case, inputs: str | None) -> str:
@@ -57,10 +64,8 @@ def score(model: Checkpoint, cases: Sequence[Case], ensemble: Ensemble, inputs: 
     risk, percentile, survival = (values.double().numpy() for values in ensemble.outlook(inputs, times))
     drawn = ensemble.drawn_curves(inputs, times).double().numpy()
     lower, upper = np.quantile(drawn, [0.5 - BAND / 2, 0.5 + BAND / 2], axis=-1)
-    doubts = [
-        Note("no-signal", f"These inputs tell nothing about this patient. {text}", Severity.UNRELIABLE)
-        for text in model.card.doubts(inputs)
-    ]
+    of_model = list(_model_notes(model.card, inputs))
+    made_with = {"title": model.card.cohort.title, "identity": model.identity}
     predictions = []
     for row, case in enumerate(cases):
         if not (np.isfinite(risk[row]) and np.isfinite(drawn[row]).all()):
@@ -76,16 +81,28 @@ def score(model: Checkpoint, cases: Sequence[Case], ensemble: Ensemble, inputs: 
             survival=survival[row].round(5).tolist(),
             lower=lower[row].round(5).tolist(),
             upper=upper[row].round(5).tolist(),
-            notes=sorted([*doubts, *case.notes_on(inputs)], key=lambda note: -note.severity),
+            notes=sorted([*of_model, *case.notes_on(inputs)], key=lambda note: -note.severity),
             recovered=ensemble.folds[0].missing(inputs),
             fold=case.fold,
             gene_unit=genes.unit if genes else None,
             gene_reference=genes.reference if genes else None,
             gene_coverage=genes.coverage if genes else None,
-            made_from=case.record(inputs),
+            endpoint=model.card.cohort.endpoint,
+            made_from={"model": made_with} | case.record(inputs),
         )
         predictions.append(prediction)
     return predictions
+
+
+def _model_notes(card: Card, inputs: str) -> Iterator[Note]:
+    """What holds for every prediction from these inputs."""
+    for text in card.doubts(inputs):
+        yield Note("no-signal", f"These inputs tell nothing about this patient. {text}", Severity.UNRELIABLE)
+    if card.recalibration:
+        yield from card.recalibration.notes(inputs)
+    if (outcome := card.cohort.outcome).name != "os":  # A table's `survival` would be read as overall survival.
+        text = f"The endpoint is {outcome.curve.lower()}: survival here is the chance of being {outcome.spared}."
+        yield Note("endpoint", text, Severity.INFO)
 
 
 def _time_grid(horizon: float) -> Tensor:

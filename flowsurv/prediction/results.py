@@ -43,6 +43,7 @@ class Prediction:
     gene_coverage: Coverage | None = None
     """With genes among the inputs: what the RNA was read as and placed against, and which features were known."""
     endpoint: str = "os"
+    """The outcome that `survival` is of: `os`, `dss`, `pfi`, `pfs` or `dfs`."""
     made_from: dict[str, Any] = field(default_factory=dict)
     """All that decided this result, as plain data: see `Case.record`."""
 
@@ -92,3 +93,12 @@ class Predictions(list[Prediction]):
         rows += [{"case_id": name, "warnings": f"Not scored. {n.worded(wording)}"} for name, n in self.refused.items()]
         numbers = dict.fromkeys(["risk", "percentile", *_YEARS, "median"], float)
         return pd.DataFrame(rows, columns=_COLUMNS).astype(numbers).round({"median": 2})
+
+    def curves(self) -> pd.DataFrame:
+        """Every curve and its band, one row a patient and time."""
+        rows = [
+            (p.case_id, p.inputs, *point)
+            for p in self
+            for point in zip(p.times, p.survival, p.lower, p.upper, strict=True)
+        ]
+        return pd.DataFrame(rows, columns=["case_id", "inputs", "months", "survival", "lower", "upper"])

@@ -24,7 +24,8 @@ _SCORES = ["attention", "percentile", "risk"]
 def as_json(predictions: Sequence[Prediction], wording: Wording = in_python) -> str:
     def fields(p: Prediction) -> dict[str, object]:
         notes = [{"kind": n.kind, "severity": n.severity.name.lower(), "text": n.worded(wording)} for n in p.notes]
-        return asdict(p) | {
+        return vars(p) | {
+            "gene_coverage": p.gene_coverage and asdict(p.gene_coverage),
             "group": p.group,
             "median": p.median,
             "notes": notes,
@@ -42,13 +43,10 @@ def scores_csv(predictions: Predictions, wording: Wording = in_python) -> str:
 
 
 def curves_table(predictions: Sequence[Prediction], wording: Wording = in_python) -> pd.DataFrame:
-    tables = (
-        p.to_frame().assign(
-            case_id=as_text(p.case_id), inputs=p.inputs, warnings=as_text(" ".join(as_lines(p.notes, wording)))
-        )
-        for p in predictions
-    )
-    return pd.concat(tables)[["case_id", "inputs", "months", "survival", "lower", "upper", "warnings"]]
+    table = Predictions(predictions).curves()
+    of_rows = np.repeat(np.arange(len(predictions)), [len(p.times) for p in predictions])
+    texts = [(as_text(p.case_id), as_text(" ".join(as_lines(p.notes, wording)))) for p in predictions]
+    return table.assign(**pd.DataFrame(texts, columns=["case_id", "warnings"]).iloc[of_rows].set_axis(table.index))
 
 
 def tiles_csv(slide: SlideInput, explanation: Explanation) -> str:
