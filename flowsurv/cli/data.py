@@ -26,6 +26,11 @@ commands = typer.Typer(help="Build cohort folders.", no_args_is_help=True)
 def get(
     name: Annotated[str, typer.Argument(help="The name of a shipped model, such as tcga-luad or simulated.")],
     out: Annotated[Path, typer.Option(metavar="COHORT", help="The folder to make.")],
+    endpoint: Endpoint = None,
+    bags: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Your own slide features, in place of the published ones.")
+    ] = None,
+    encoder: Encoder = None,
     tiles: Annotated[Path | None, typer.Option(metavar="DIR", help="For tcga-coadread: Kather's tiles.")] = None,
     references: Annotated[
         Path | None,
@@ -44,6 +49,9 @@ def get(
         description = get_cohort(
             name,
             out,
+            endpoint=endpoint,
+            bags=bags,
+            encoder=encoder,
             tiles=tiles,
             references=references,
             medians=medians,

@@ -72,7 +72,7 @@ def make_cohort(
             sets = read_gmt(Path(gene_sets))
             write_gmt({name: sorted(symbols) for name, symbols in sets.items()}, "", folder / "gene_sets.gmt")
         if bags is not None:
-            _take_bags(bags, folder / "bags", roster, encoder, notes)
+            take_bags(bags, folder / "bags", roster, encoder, notes)
         description = CohortDescription(
             title=title or Path(out).resolve().name,
             rna_unit=_shared_unit(parts, unit),
@@ -136,7 +136,7 @@ def _named_by(sheet: Path, parts: list[Profiles]) -> list[Profiles]:
     ]
 
 
-def _take_bags(bags: Bags, target: Path, roster: Roster, encoder: str | None, notes: list[Note]) -> None:
+def take_bags(bags: Bags, target: Path, roster: Roster, encoder: str | None, notes: list[Note]) -> None:
     for named in bags_by_patient(bags, roster, notes).values():
         for number, (name, source) in enumerate(named):
             if Path(name).name != name or name.startswith("."):

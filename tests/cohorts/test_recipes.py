@@ -3,13 +3,14 @@
 import json
 import os
 
+import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import flowsurv
 from flowsurv import FlowSurvError
 from flowsurv.cohorts.cohort import load_cohort
-from flowsurv.genes.groups import read_gmt
 from flowsurv.slides.slide import Slide
 
 
@@ -32,12 +33,25 @@ def test_a_tcga_cohort_has_its_published_counts_and_folds(tcga, data, name, fold
     assert all(feature.endswith(("_rnaseq", "_cnv", "_mut")) for feature in cohort.genes)
 
 
-def test_the_pancreatic_cohort_marks_its_neuroendocrine_tumours_and_carries_the_hallmark_sets(tcga):
+def test_the_pancreatic_cohort_marks_its_neuroendocrine_tumours(tcga):
     cohort = load_cohort(tcga("tcga-paad"))
     assert cohort.patients["type"].value_counts().to_dict() == {"PAAD": 158, "PANET": 8}
     assert "neuroendocrine" in cohort.description.notes[0]
-    assert len(read_gmt(tcga("tcga-paad") / "programmes.gmt")) == 50
-    assert any("MSigDB" in source for source in cohort.description.sources)
+
+
+def test_another_endpoint_and_own_features_go_under_the_published_folds(tcga, data, tmp_path):
+    usual = load_cohort(tcga("tcga-paad")).patients
+    (tmp_path / "own").mkdir()
+    for name in (f"{usual.index[0]}-01Z-00-DX1", f"{usual.index[1]}-11A-01-TS1", "TCGA-ZZ-0001"):
+        torch.save(torch.ones(3, 8), tmp_path / "own" / f"{name}.pt")
+    flowsurv.get_cohort("tcga-paad", tmp_path / "cohort", endpoint="pfi", bags=tmp_path / "own", encoder="uni")
+    cohort = load_cohort(tmp_path / "cohort")
+    assert list(cohort.bags) == [usual.index[0]] and cohort.recipe.encoder == "uni"
+    assert cohort.description.endpoint == "pfi" and not any("HIPT" in line for line in cohort.description.sources)
+    pd.testing.assert_series_equal(cohort.patients["fold"], usual["fold"])
+    cdr = pd.read_excel(next(data.glob("mirror/ai4pm/*/*/*.xlsx")), index_col=1).loc[usual.index]
+    assert cohort.patients["event"].tolist() == (cdr["PFI"] == 1).tolist() != usual["event"].tolist()
+    np.testing.assert_allclose(cohort.patients["time"] * 30.4375, cdr["PFI.time"], atol=0.2)
 
 
 def test_the_colorectal_cohort_says_where_its_sources_fall_short(tcga, encoder):

@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+from flowsurv.cohorts.cohort_bags import Bags
 from flowsurv.cohorts.description import CohortDescription
+from flowsurv.cohorts.endpoints import endpoint_named
 from flowsurv.cohorts.folder import write_description
 from flowsurv.cohorts.public.references import take_references
 from flowsurv.cohorts.public.simulate import build_simulated
@@ -19,6 +21,9 @@ def get_cohort(
     name: str,
     out: str | Path,
     *,
+    endpoint: str | None = None,
+    bags: Bags | None = None,
+    encoder: str | None = None,
     tiles: str | Path | None = None,
     references: str | Path | None = None,
     medians: str | Path | None = None,
@@ -28,17 +33,21 @@ def get_cohort(
 ) -> CohortDescription:
     """Build the cohort in `out`. `tiles` is for `tcga-coadread`; `patients` and `seed` are for `simulated`.
 
+    `bags` puts your own slide features in place of the published ones, and `encoder` names what made them.
     `references` is a folder of raw RNA tables, and `medians` a table of each gene's median in each cancer. Either
     lets a TCGA model take one raw sample.
     """
     if name not in NAMES:
         raise FlowSurvError(f"There is no cohort '{name}'. Choose from: {', '.join(NAMES)}.")
+    outcome = endpoint_named(endpoint or "os")
+    if name == "simulated" and (outcome.name != "os" or bags is not None):
+        raise FlowSurvError("The simulated cohort has only overall survival, and only its own slides.")
     with new_folder(Path(out)) as folder:
         if name == "simulated":
             description = build_simulated(folder, patients, seed, progress)
         else:
             credits = take_references(STUDIES[name], _given(references), _given(medians), folder)
-            description = build_tcga(STUDIES[name], folder, _given(tiles), progress)
+            description = build_tcga(STUDIES[name], folder, outcome, _given(tiles), bags, encoder, progress)
             description = description.model_copy(update={"sources": [*description.sources, *credits]})
         write_description(folder, description)
     return description
