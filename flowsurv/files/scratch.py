@@ -4,6 +4,7 @@ import fnmatch
 import hashlib
 import os
 import platform
+import secrets
 import shutil
 import tempfile
 import time
@@ -21,12 +22,16 @@ _next_look: dict[Path, float] = {}
 
 
 class Scratch:
-    """`path` is an empty folder in `parent`, by default the temporary folder. It lasts until closed or dropped."""
+    """`path` is an empty folder in `parent`, by default the temporary folder. It lasts until closed or dropped.
 
-    def __init__(self, parent: Path | None = None, label: str = "flowsurv") -> None:
+    On Windows, whatever is made in a `private` folder stays its owner's alone, even after it is moved out.
+    """
+
+    def __init__(self, parent: Path | None = None, label: str = "flowsurv", private: bool = True) -> None:
         parent = parent or Path(tempfile.gettempdir())
         remove_abandoned(parent)
-        folder = Path(tempfile.mkdtemp(prefix=f"{PREFIX}{label}-{_HOST}-", dir=parent))
+        folder = parent.absolute() / f"{PREFIX}{label}-{_HOST}-{secrets.token_hex(4)}"
+        folder.mkdir(0o700 if private else 0o777)
         self.path, lock = folder / "work", FileLock(folder / "lock", thread_local=False)
         self.close = weakref.finalize(self, _remove, self.path, lock)
         lock.acquire()

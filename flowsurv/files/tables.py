@@ -1,9 +1,7 @@
 """Tables as people save them: any common separator, titles, empty rows and decimal commas."""
 
-import csv
 import io
 import re
-from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from itertools import islice
 from pathlib import Path
@@ -12,27 +10,21 @@ import numpy as np
 import pandas as pd
 
 from flowsurv.errors import FlowSurvError
+from flowsurv.files.layout import MISSING as MISSING
+from flowsurv.files.layout import SEPARATORS, find_layout, split_cells
+from flowsurv.files.layout import is_number as is_number
 from flowsurv.files.parquet import read_parquet
 from flowsurv.files.text_files import check_shape, count_lines, open_text, read_text
 from flowsurv.files.workbooks import WORKBOOKS, cell_text
 
 ID_COLUMNS = ("case_id", "patient_id", "sample_id", "case", "patient", "sample", "id")
-MISSING = [
-    *("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "None", "#N/A", "-", "--", "'--", ".", "?"),
-    *("[Not Available]", "[Not Applicable]", "[Discrepancy]", "[Unknown]", "[Not Evaluated]", "[Completed]"),
-    *("Unknown", "unknown", "Not Reported", "not reported"),
-]
-
 Source = str | Path | pd.DataFrame
 """A table's file, or the table itself."""
 
-_SEPARATORS = "\t;,|"
 _BLOCK = 1 << 25
 """Characters that are read at once, and cells that are parsed at once: short rows are padded to the header."""
 _EMPTY = re.compile(r'[\s,;|"]*$')
 _PREAMBLE = re.compile(r'[\s,;|"]*$|"?[#!]|sep=.$')
-_QUOTED = re.compile(r'"[^"]*"')
-_NUMBER = re.compile(r"[+\-−]?[\d.,]*\d([eE][+-]?\d+)?")
 _GROUPED = r"[+-]?[1-9]\d{0,2},\d{3}"
 
 
@@ -44,10 +36,6 @@ def plain_name(header: str) -> str:
 def is_summary(name: object) -> bool:
     """Whether a row or a column is one that a spreadsheet adds up, not a patient's."""
     return str(name).strip().lower() in ("total", "grand total", "sum", "mean", "average")
-
-
-def is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell))
 
 
 class Table:
@@ -70,8 +58,8 @@ class Table:
         rows = count_lines(path) if sheet is None else sheet.count("\n")
         with self._open() as file:
             head = list(islice(((number, line) for number, line in enumerate(file) if not _PREAMBLE.match(line)), 30))
-        check_shape(path, 1, max((line.count(mark) for _, line in head for mark in _SEPARATORS + " "), default=0))
-        self._separator, start, self.header = _layout([line for _, line in head])
+        check_shape(path, 1, max((line.count(mark) for _, line in head for mark in SEPARATORS + " "), default=0))
+        self._separator, start, self.header = find_layout([line for _, line in head])
         check_shape(path, rows, len(self.header))
         self.is_one_row = start + 1 == len(head)
         self._start, self._header_line = (head[start][0] + 1, head[start][1]) if head else (0, "")
@@ -107,6 +95,17 @@ class Table:
             table[column] = table[column].str.strip()
         return table
 
+    def head(self, rows: int = 10) -> pd.DataFrame:
+        """The first rows as text under the header, without reading the rest."""
+        columns = range(len(self.header))
+        if self._frame is not None:
+            cells = self._frame.head(rows).astype(object).map(cell_text, na_action="ignore")
+        else:
+            with self._open() as file:
+                lines = list(islice(filter(self._is_row, islice(file, self._start, None)), rows))
+            cells = self._parse(lines, columns, columns, [""]) if self.header else pd.DataFrame()
+        return cells.astype(object).where(cells.notna(), "").set_axis(self.header, axis=1)
+
     def _read_lines(
         self,
         columns: Sequence[int],
@@ -119,7 +118,10 @@ class Table:
             for _ in range(self._start):
                 file.readline()
             while lines := file.readlines(_BLOCK):
-                if not lines[-1].endswith("\n") and 1 < len(_cells(lines[-1], self._separator)) < len(self.header) - 2:
+                if (
+                    not lines[-1].endswith("\n")
+                    and 1 < len(split_cells(lines[-1], self._separator)) < len(self.header) - 2
+                ):
                     raise FlowSurvError(f"{self.name} is cut off in its last row. Download or save it again.")
                 lines = self._kept(lines, text, keep) if keep else lines
                 blocks += [
@@ -132,7 +134,7 @@ class Table:
         mark, count = self._separator, max(text) + 1
         if count == 1:
             return [line for line in lines if keep(line.partition(mark)[0].strip('" '))]
-        rows = (_cells(line[:4000], mark) if '"' in line else line.split(mark, count) for line in lines)
+        rows = (split_cells(line[:4000], mark) if '"' in line else line.split(mark, count) for line in lines)
         return [
             line
             for line, row in zip(lines, rows, strict=True)
@@ -144,8 +146,10 @@ class Table:
             return False
         width, marks = len(self.header), line.count(self._separator)
         if line.startswith(("#", '"#')):  # A comment, unless it is a whole row with an id such as #12.
-            return marks == width - 1 and line.lstrip('"')[1:2].isalnum() and any(_cells(line, self._separator)[1:])
-        if marks >= width and any((cells := _cells(line, self._separator))[width:]):
+            return (
+                marks == width - 1 and line.lstrip('"')[1:2].isalnum() and any(split_cells(line, self._separator)[1:])
+            )
+        if marks >= width and any((cells := split_cells(line, self._separator))[width:]):
             raise FlowSurvError(
                 f"The header of {self.name} has {width} columns, but the row of '{cells[0]}' has {len(cells)}. "
                 "Correct that row, or put quotes around cells that hold the separator."
@@ -182,62 +186,6 @@ def read_table(source: Source, all_text: bool = False) -> pd.DataFrame:
     if rows.empty:
         raise FlowSurvError(f"{table.name} has a header but no rows.")
     return rows.set_axis([table.header[i] for i in named], axis=1)
-
-
-def _cells(line: str, separator: str) -> list[str]:
-    if '"' not in line:
-        return [cell.strip() for cell in line.split(separator)]
-    try:
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
-    except csv.Error:  # With the wrong separator, a quote may never close.
-        return [line]
-
-
-def _separator(lines: list[str]) -> str:
-    """The mark that divides the most lines into the same number of cells. Marks inside quotes do not count."""
-    bare = [_QUOTED.sub("_", line.strip("\r\n")) for line in lines]
-
-    def regular(mark: str) -> list[int]:
-        counts = [line.count(mark) for line in bare]
-        usual = Counter(filter(None, counts)).most_common(1)
-        return [at for at, count in enumerate(counts) if usual and count == usual[0][0]]
-
-    rows = {mark: regular(mark) for mark in _SEPARATORS}
-    best = max(rows.values(), key=len)
-    if len(best) < 2 <= len(regular(" ")) and ('" "' in lines[0] or any(map(is_number, lines[-1].split()))):
-        return " "  # R's write.table.
-    # Decimal commas are as regular as the separator between them, so a comma ranks below a tab and a semicolon. But a
-    # mark that the header lacks is part of the rows' text.
-    return next(
-        mark
-        for mark, found in rows.items()
-        if len(found) >= 0.75 * len(best) and not (best[1:] and found == best[1:] and mark not in bare[best[0]])
-    )
-
-
-def _layout(lines: list[str]) -> tuple[str, int, list[str]]:
-    """The separator, the index of the header line and its cells."""
-    separator = _separator(lines)
-    rows = [_cells(line, separator) for line in lines[:12]]
-    widths = Counter(len(row) for row in reversed(rows) if len(row) > 1)
-    width = widths.most_common(1)[0][0] if widths else 0
-    for start, row in enumerate(rows):
-        filled = 1 + sum(map(bool, row[1:]))
-        if filled > 1 and 2 * filled > min(width, 6) and not _is_title(filled, rows[start + 1 : start + 3]):
-            # R leaves the row names' column out of the header.
-            unnamed = len(row) == width - 1 and any(below[-1] for below in rows[start + 1 :] if len(below) == width)
-            return separator, start, [""] * unnamed + row
-    return separator, 0, []
-
-
-def _is_title(filled: int, below: list[list[str]]) -> bool:
-    """Whether a row of so many cells stands above the real header: a row of distinct names over one with numbers."""
-    if len(below) < 2:
-        return False
-    names = [cell for cell in below[0][1:] if cell]
-    if len(set(names)) < max(len(names), filled - 1) or any(is_number(cell) or cell in MISSING for cell in names):
-        return False
-    return any(map(is_number, below[1][1:]))
 
 
 def numbers(table: pd.DataFrame, source: str) -> pd.DataFrame:

@@ -175,7 +175,7 @@ def test_a_newer_cohort_is_refused_by_name(small_cohort, small_model, tmp_path):
     from flowsurv.evaluate import evaluate
 
     cohort = shutil.copytree(small_cohort, tmp_path / "cohort")
-    (cohort / "cohort.json").write_text('{"format_version": 2}')
+    (cohort / "cohort.json").write_text('{"format_version": 3}')
     for use in (flowsurv.train, compare, lambda cohort, _: evaluate(small_model, cohort)):
-        with pytest.raises(FlowSurvError, match=r"cohort\.json has format version 2"):
+        with pytest.raises(FlowSurvError, match=r"cohort\.json has format version 3"):
             use(cohort, tmp_path / "out")
