@@ -4,6 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
+TISSUE_COLUMNS = ("tissue_type", "sample_type")
+NORMAL_TISSUE = re.compile(r"\bnormal\b", re.IGNORECASE)
+"""How the columns above mark a sample that is no tumour, as in GDC's `Solid Tissue Normal`."""
+
 _BARCODE = re.compile(r"TCGA[-._]([0-9A-Z]{2})[-._]([0-9A-Z]{4})(?![0-9A-Z])", re.IGNORECASE)
 _SAMPLE_TYPE = re.compile(_BARCODE.pattern + r"[-._](\d\d)(?!\d)", re.IGNORECASE)
 _NORMAL = re.compile(r"(?:^|[\W_])(?:normal|adjacent)\d*(?![a-z])|\d[-_. ]?(?:n|nat)(?:$|\.[a-z])", re.IGNORECASE)
@@ -51,6 +55,10 @@ class Roster:
         self._alike = defaultdict(list)
         for folded, case_id in self._ids.items():
             self._alike[_rewritten(folded)].append(case_id)
+
+    def only(self, case_ids: Iterable[str]) -> "Roster":
+        """The roster of some of these patients, with the rest among the `others`."""
+        return Roster(case_ids, self._ids)
 
     def find(self, name: str) -> str | None:
         """The longest id that opens `name` and ends at a separator (`P1_a` is P1, `P10` is not), or its barcode's.

@@ -80,27 +80,33 @@ def make(
     unit: RnaUnit = None,
     endpoint: Endpoint = None,
     covariate: CovariateColumns = None,
+    splits: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Published folds: splits_0.csv and so on, as MCAT's are.")
+    ] = None,
 ) -> None:
     """Build a cohort from your own clinical table, gene files and bags."""
     from flowsurv.cohorts.columns import parse_roles
     from flowsurv.cohorts.make import make_cohort
 
-    cohort = make_cohort(
-        clinical,
-        out,
-        genes=genes,
-        mutations=mutations,
-        copy_number=copy_number,
-        sample_sheet=sample_sheet,
-        gene_sets=gene_sets,
-        bags=bags,
-        encoder=encoder,
-        columns=parse_roles(column or []),
-        time_unit=time_unit,
-        unit=unit,
-        endpoint=endpoint,
-        covariates=covariate or (),
-    )
+    with progress_bars() as progress:
+        cohort = make_cohort(
+            clinical,
+            out,
+            genes=genes,
+            mutations=mutations,
+            copy_number=copy_number,
+            sample_sheet=sample_sheet,
+            gene_sets=gene_sets,
+            bags=bags,
+            encoder=encoder,
+            columns=parse_roles(column or []),
+            time_unit=time_unit,
+            unit=unit,
+            endpoint=endpoint,
+            covariates=covariate or (),
+            splits=splits,
+            progress=progress,
+        )
     for line in [*as_lines(cohort.notes, as_flag), cohort.summary()]:
         note(line)
     print(f"The cohort is in {out}.")

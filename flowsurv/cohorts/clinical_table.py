@@ -12,7 +12,7 @@ from flowsurv.errors import FlowSurvError, Note, Option
 from flowsurv.files.tables import Source, Table, from_text, is_summary
 from flowsurv.genes.names import stated_kind
 from flowsurv.genes.profiles import some
-from flowsurv.identifiers import barcode
+from flowsurv.identifiers import NORMAL_TISSUE, TISSUE_COLUMNS, barcode
 
 _PRIMARY = "diagnosis_is_primary_disease"
 _SOME_ID = re.compile(r"(\w+_)?id")
@@ -100,7 +100,7 @@ class ClinicalTable:
     def _text_of(self, table: Table, id_key: str) -> pd.DataFrame:
         keys = [column_key(header) for header in table.header]
         in_roles = (key for role, found in self.roles.items() if role != "id" for key in found)
-        wanted, ids = {_PRIMARY, *self._further, *self.outcome_roles, *in_roles}, keys.index(id_key)
+        wanted, ids = {_PRIMARY, *TISSUE_COLUMNS, *self._further, *self.outcome_roles, *in_roles}, keys.index(id_key)
         places = [place for place, key in enumerate(keys) if key in wanted]
         if repeated := [table.header[place] for place in places if keys.count(keys[place]) > 1]:
             raise FlowSurvError(f"{table.name} has more than one '{repeated[0]}' column. Keep one.")
@@ -116,6 +116,11 @@ class ClinicalTable:
         keep = case_ids.notna() & ~names.map(is_summary).astype(bool) & ~names.str.match("CDE_ID|bcr_patient_barcode")
         if _PRIMARY in rows:
             keep &= ~rows[_PRIMARY].astype(str).str.lower().eq("false")
+        for key in rows.columns.intersection(TISSUE_COLUMNS):  # A barcode's row is its patient's, whatever the tissue.
+            normal = keep & rows[key].astype(str).str.contains(NORMAL_TISSUE) & names.map(barcode).isna()
+            text = "The row of {} is left out: its {} marks normal tissue."
+            self.notes += [Note("normal-row", text.format(name, self.headers[key])) for name in names[normal]]
+            keep &= ~normal
         if not keep.any():
             raise FlowSurvError(f"{table.name} has a header but no patients.")
         return rows[keep].set_axis([patient_id(from_text(text)) for text in case_ids[keep]])

@@ -126,7 +126,8 @@ def load_without_genes(source: Source, encoder: str | None = None, **options: Un
     unit = Unit.parse(stated).name if (stated := options.get("unit")) else description.rna_unit
     folder, given, notes = folder_of(source), options.get("bags"), patients.notes
     room = BYTES_IN_MEMORY * options.get("hold_bags", True)
-    bags, recipe = read_bags(bags_in(folder) if given is None else given, patients.roster, reading.encoder, room, notes)
+    given, is_scored = bags_in(folder) if given is None else given, bool(options.get("for_model"))
+    bags, recipe = read_bags(given, patients.roster, reading.encoder, room, notes, skip_refused=is_scored)
     return Cohort(
         description.model_copy(update={"reading": reading, "rna_unit": unit}),
         *(patients.rows, pd.DataFrame(), {}, bags, recipe, notes),

@@ -15,7 +15,7 @@ from flowsurv.cohorts.clinical import EXPECTED, LEVELS, built_in_number, is_unkn
 from flowsurv.errors import FlowSurvError, Note, Option, Severity
 from flowsurv.files.tables import is_number, plain_name
 
-_USUAL_CUTS = {"age": 65.0, "stage": 3.0, "grade": 3.0}
+_USUAL_CUTS = {"age": 65.0}
 _YEARS_BEYOND, _SHARE_BEYOND = 5, 0.25
 
 
@@ -46,7 +46,7 @@ class Covariate(BaseModel):
     lowest: float | None = None
     highest: float | None = None
     cut: float | None = None
-    """The patients at or above this value form a subgroup."""
+    """The patients at or above this number form a subgroup."""
 
     @classmethod
     def built_in(cls, name: str) -> "Covariate":
@@ -134,13 +134,16 @@ class Covariate(BaseModel):
             return {}
         if self.kind == "category":
             return {f"{self.label}: {level}": rows[f"{self.name}={level}"] == 1 for level in self.levels}
-        values, levels = rows[self.name], LEVELS.get(self.name, {})
-        if self.cut is None:
-            return {level.capitalize(): values == number for number, level in levels.items()}
-        names = [f"under {self.cut:g}", f"{self.cut:g} or over"]
-        if levels:
-            names = [f"{levels[1]}–{levels[2]}", f"{levels[3]}–{levels[4]}"]
-        return {f"{self.label} {names[0]}": values < self.cut, f"{self.label} {names[1]}": values >= self.cut}
+        values = rows[self.name]
+        if self.kind == "ordered":
+            return {
+                level.capitalize() if self.name == "sex" else f"{self.label} {level}": values == number
+                for number, level in LEVELS[self.name].items()
+                if level in self.levels
+            }
+        if (cut := self.seen_in(rows).cut) is None:
+            return {}
+        return {f"{self.label} under {cut:g}": values < cut, f"{self.label} {cut:g} or over": values >= cut}
 
     def is_far(self, value: float) -> bool:
         """Whether a number lies well outside the range of the cohort's patients."""

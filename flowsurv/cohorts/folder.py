@@ -20,7 +20,7 @@ from flowsurv.files.tables import Source
 from flowsurv.files.text_files import reading as reading_file
 from flowsurv.files.versioned import read_versioned, write_versioned
 
-DESCRIPTION = "cohort.json"
+DESCRIPTION, PATIENTS = "cohort.json", "patients.csv"
 _NEAREST = {"pfi": "pfs", "pfs": "pfi"}
 
 

@@ -16,12 +16,14 @@ from flowsurv.cohorts.outcome_columns import OutcomeColumns
 from flowsurv.cohorts.outcomes import Outcomes
 from flowsurv.errors import FlowSurvError, Note, Option, Severity
 from flowsurv.files.tables import Source, from_text, numbers
+from flowsurv.genes.hgnc import human_genes
 from flowsurv.genes.profiles import some
 from flowsurv.genes.read import list_files
 from flowsurv.identifiers import Roster
 
 Sources = Source | Iterable[Source]
 _NONE = Covariates([])
+_LISTED = 40
 
 
 class Patients(NamedTuple):
@@ -117,9 +119,7 @@ def patients_in(
 
     used += [key for _, keys in columns for key in keys]
     notes.append(Note("columns-read", f"{', '.join(read)}.", Severity.INFO))
-    if unused := [header for key, header in table.headers.items() if key and key not in used]:
-        text, remedy = f"These columns were not used: {some(unused, 40)}.", "To add a covariate, name it with {option}."
-        notes.append(Note("columns-unused", text, Severity.INFO, Option("covariates"), remedy))
+    notes += _unused([header for key, header in table.headers.items() if key and key not in used])
     headers = [header for key, header in table.headers.items() if key in used or table.is_outcome(key)]
     schema, roster = Covariates([one for one, _ in columns]), Roster(rows.index, table.ids)
     return Patients(rows, [*table.notes, *notes], endpoint or ENDPOINTS["os"], schema, roster, headers)
@@ -137,6 +137,16 @@ def read_covariates(
     words = read_words(table, found, notes)
     notes.append(Note("columns-read", f"Patient ids were read from {table.spelled(table.id_keys)}.", Severity.INFO))
     return words.assign(**_types(table, table.ids)), [*table.notes, *notes]
+
+
+def _unused(headers: list[str]) -> list[Note]:
+    if len(headers) > _LISTED:  # The table may hold the genes as well.
+        headers = [header for header in headers if not human_genes().find(header)]
+    text, remedy = (
+        f"These columns were not used: {some(headers, _LISTED)}.",
+        "To add a covariate, name it with {option}.",
+    )
+    return [Note("columns-unused", text, Severity.INFO, Option("covariates"), remedy)] if headers else []
 
 
 def _outcomes(found: OutcomeColumns, endpoint: Endpoint) -> Outcomes:
@@ -186,4 +196,10 @@ def _folds(table: ClinicalTable, ids: pd.Index) -> pd.Series:
 def _types(table: ClinicalTable, ids: pd.Index) -> pd.DataFrame:
     """The column `type`, or no column."""
     cells = table.rows[table.roles["type"][:1]].map(from_text, na_action="ignore")
-    return cells.set_axis(["type"][: cells.shape[1]], axis=1).groupby(level=0).first().reindex(ids)
+    return (
+        cells.set_axis(["type"][: cells.shape[1]], axis=1)
+        .groupby(level=0)
+        .first()
+        .reindex(ids)
+        .dropna(axis=1, how="all")
+    )

@@ -1,12 +1,13 @@
 """Join the samples in gene files to a cohort's patients."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
-from flowsurv.errors import FlowSurvError, Note
+from flowsurv.errors import FlowSurvError, Note, Option
 from flowsurv.files.tables import plain_name
 from flowsurv.genes.hgnc import human_genes, known_symbols
 from flowsurv.genes.names import KIND_NAMES
@@ -17,7 +18,8 @@ from flowsurv.identifiers import Roster, barcode, is_normal, sample_type
 def owner_of(name: str, what: str, roster: Roster, notes: list[Note]) -> str | None:
     """The patient of a sample or a bag, or a note on why it is left out."""
     owner = roster.find(name)
-    if is_normal(name) and name.casefold() != (owner or "").casefold():
+    # What a patient's own id says, as `12N` might, marks nothing.
+    if is_normal(re.sub(re.escape(owner), "0", name, flags=re.IGNORECASE) if owner and not barcode(name) else name):
         notes.append(Note("normal-tissue-left-out", f"{what} is left out: its name marks normal tissue."))
         return None
     if owner is None:
@@ -57,7 +59,12 @@ def genes_by_patient(
 
 def none_named_alike(first: str | None) -> FlowSurvError:
     found = f" (the first is {first})" if first else ""
-    return FlowSurvError(f"No gene sample is named after a patient with an outcome{found}. Name them alike in both.")
+    return FlowSurvError(
+        f"No gene sample is named after a patient with an outcome{found}. Name them alike in both.",
+        kind="none-named-alike",
+        option=Option("columns", "id"),
+        remedy="If another column of the clinical table holds these names, name it with {option}.",
+    )
 
 
 def rows_by_patient(names: Sequence[str], what: str, roster: Roster, notes: list[Note]) -> dict[str, int]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from flowsurv.cohorts.cohort_bags import Bags
 from flowsurv.cohorts.description import CohortDescription
 from flowsurv.cohorts.endpoints import endpoint_named
-from flowsurv.cohorts.folder import write_description
+from flowsurv.cohorts.folder import PATIENTS, write_description
 from flowsurv.cohorts.public.references import take_references
 from flowsurv.cohorts.public.simulate import build_simulated
 from flowsurv.cohorts.public.tcga import build_tcga
@@ -42,7 +42,7 @@ def get_cohort(
     outcome = endpoint_named(endpoint or "os")
     if name == "simulated" and (outcome.name != "os" or bags is not None):
         raise FlowSurvError("The simulated cohort has only overall survival, and only its own slides.")
-    with new_folder(Path(out)) as folder:
+    with new_folder(Path(out), last=PATIENTS) as folder:
         if name == "simulated":
             description = build_simulated(folder, patients, seed, progress)
         else:

@@ -6,11 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from flowsurv.cohorts.cohort_bags import Bags
+from flowsurv.cohorts.cohort_bags import Bags, take_bags
 from flowsurv.cohorts.description import CohortDescription
 from flowsurv.cohorts.endpoints import Endpoint
 from flowsurv.cohorts.folds import FOLDS, deal_folds
-from flowsurv.cohorts.make import take_bags
 from flowsurv.cohorts.public import tcga_sources as sources
 from flowsurv.cohorts.public.tcga_tables import StudyTable, clinical_resource, published_folds, study_table
 from flowsurv.errors import FlowSurvError, Note, Option, as_lines
