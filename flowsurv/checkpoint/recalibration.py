@@ -30,7 +30,7 @@ class Recalibration(BaseModel):
     checks: dict[str, Check]
     """For the input sets that enough of the patients had."""
     borrowed: dict[str, str]
-    """For each other input set, the one whose baseline hazard and slope it took."""
+    """For another input set, the part of it whose baseline hazard and slope it took. The rest are as they were."""
     patient_digests: list[str]
 
     def count_among(self, patients: pd.DataFrame) -> int:
@@ -40,14 +40,19 @@ class Recalibration(BaseModel):
     def notes(self, inputs: str) -> list[Note]:
         """What must be said beside a prediction from these inputs."""
         where = f"{self.patients} patients of {self.cohort.title}"
-        if inputs not in self.borrowed:
+        if inputs in self.checks:
             return [Note("recalibrated", f"The curve and the percentile were recalibrated on {where}.", Severity.INFO)]
-        given, donor = (name.replace("+", " and ") for name in (inputs, self.borrowed[inputs]))
         text = (
-            f"This model was recalibrated on {where}, too few of whom had {given}. The curve takes the correction "
-            f"that was fitted for {donor}, unchecked, and the percentile is among the training patients."
+            f"This model was recalibrated on {where}, too few of whom had {inputs.replace('+', ' and ')}. "
+            f"The curve {self.fallback(inputs)}, and the percentile is among the training patients."
         )
-        return [Note("recalibration-borrowed", text)]
+        return [Note("not-recalibrated", text)]
+
+    def fallback(self, inputs: str) -> str:
+        """Completes "The curve …" for an input set that was not fitted."""
+        if donor := self.borrowed.get(inputs):
+            return f"takes the correction for {donor.replace('+', ' and ')}, unchecked"
+        return "is not corrected"
 
 
 def patient_digests(patients: pd.DataFrame) -> list[str]:

@@ -156,6 +156,6 @@ def recalibrate(
         print(f"{outcome.curve}{label}: {record.patients} patients, {outcome.count(record.deaths)}.")
         print(recalibration_table(record).to_string(index=False))
         print('"After" is cross-validated: each patient is scored by a recalibration on the other patients.')
-        for inputs, donor in record.borrowed.items():
-            print(f"Too few patients have {inputs}, so it takes the correction for {donor}, unchecked.")
+        for inputs in (name for name in card.scores if name not in record.checks):
+            print(f"Too few patients have {inputs}, so that curve {record.fallback(inputs)}.")
         print(f"The model is in {out}.")

@@ -80,10 +80,9 @@ def discrimination_row(m: Measures) -> Row:
 def over_time_row(m: Measures) -> Row:
     return {
         **{f"AUC at {month} months": _number(value) for month, value in m.auc.items()},
-        "Up to month": f"{m.brier_months:g}",
-        "Uno's C": _number(m.uno_c),
-        "Brier score": _number(m.brier),
-        "Minus Kaplan-Meier's": estimate_words(m.brier_minus_kaplan_meier),
+        f"Uno's C to {m.brier_months:g} months": _number(m.uno_c),
+        f"Brier score to {m.brier_months:g} months": _number(m.brier),
+        "Brier score minus Kaplan-Meier's": estimate_words(m.brier_minus_kaplan_meier),
     }
 
 
@@ -101,7 +100,7 @@ def added_row(added: AddedValue) -> Row:
 
 def by_inputs(rows: Mapping[str, Row]) -> pd.DataFrame:
     table = pd.DataFrame([{"Inputs": inputs_label(name)} | row for name, row in rows.items()])
-    return table.fillna(NOT_ESTIMABLE)
+    return table.fillna("")
 
 
 def added_table(measures: Mapping[str, Measures]) -> pd.DataFrame:

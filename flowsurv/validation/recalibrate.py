@@ -3,7 +3,7 @@
 The order of the patients' risks stays as it is. Every fold model gets the same correction.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,7 +21,7 @@ from flowsurv.cohorts.description import CohortDescription
 from flowsurv.cohorts.folds import FOLDS, deal_folds
 from flowsurv.errors import FlowSurvError, Option, Wording, as_lines, in_python
 from flowsurv.files.tables import Source
-from flowsurv.input_sets import members_of
+from flowsurv.input_sets import input_sets, members_of
 from flowsurv.metrics.calibration import CURVE_MONTHS, YEARS, calibration_of
 from flowsurv.model.readout import LEVELS, SETS, Readout
 from flowsurv.runtime.memory import enough_memory
@@ -53,6 +53,12 @@ class _Correction:
         return cls(
             slope, fit_baseline(edges, time, event, slope * risk), (slope * risk).quantile(torch.linspace(0, 1, LEVELS))
         )
+
+    @classmethod
+    def none(cls, readout: Readout, inputs: str, edges: Tensor) -> "_Correction":
+        """The curves that this readout gives now, in other time bins."""
+        survival = readout.survival(readout.edges.new_zeros(()), inputs, edges.to(readout.edges))
+        return cls(1.0, (-survival.log().diff()).clamp(min=1e-9).log(), None)
 
     def apply(self, readout: Readout, inputs: str, edges: Tensor) -> Readout:
         row = SETS.index(inputs)
@@ -115,11 +121,12 @@ def recalibrated(model: Checkpoint, rows: pd.DataFrame, cohort: CohortDescriptio
         )
     edges = _edges(model, patients)
     corrections = {name: _Correction.fit(part, edges) for name, part in usable.items()}
-    borrowed = {name: _donor(name, list(usable)) for name in model.card.scores if name not in usable}
+    borrowed = {name: donor for name in model.card.scores if name not in usable and (donor := _donor(name, usable))}
     corrections |= {name: replace(corrections[donor], reference=None) for name, donor in borrowed.items()}
     folds = deepcopy(model.folds)
-    for fold in folds.values():
-        for name, correction in corrections.items():
+    for number, fold in folds.items():
+        for name in model.card.scores:
+            correction = corrections.get(name) or _Correction.none(model.folds[number].readout, name, edges)
             correction.apply(fold.readout, name, edges)
 
     record = Recalibration(
@@ -139,7 +146,9 @@ def recalibrated(model: Checkpoint, rows: pd.DataFrame, cohort: CohortDescriptio
     }
     changed = {"cohort": own.model_copy(update=described), "bins": dict.fromkeys(folds, edges.tolist())}
     heldout = pd.concat(
-        _rescored(part.assign(risk=(part["risk"] * record.slopes[observed]).round(5)), folds[fold].readout, observed)
+        _rescored(
+            part.assign(risk=(part["risk"] * record.slopes.get(observed, 1)).round(5)), folds[fold].readout, observed
+        )
         for (fold, observed), part in model.heldout.groupby(["fold", "observed"])
     )
     card = model.card.model_copy(update=changed | {"recalibration": record})
@@ -154,19 +163,17 @@ def _edges(model: Checkpoint, patients: pd.DataFrame) -> Tensor:
     return edges / edges[-1] * min(float(edges[-1]), horizon)
 
 
-def _donor(inputs: str, fitted: list[str]) -> str:
-    """The fitted set that shares the most inputs with this one, and then has the fewest others."""
-    wanted = set(members_of(inputs))
-    return max(
-        fitted, key=lambda name: (len(wanted & set(members_of(name))), -len(members_of(name)), "clinical" not in name)
-    )
+def _donor(inputs: str, fitted: Collection[str]) -> str | None:
+    """The largest fitted part of this set. What is wrong with one input's curves says nothing about another's."""
+    parts = sorted(input_sets(members_of(inputs)), key=lambda name: -len(members_of(name)))
+    return next((name for name in parts if name in fitted), None)
 
 
 def _cross_validated(model: Checkpoint, rows: pd.DataFrame, inputs: str, seed: int) -> Check:
-    rows = rows.assign(fold=deal_folds(rows["event"].to_numpy(), FOLDS, seed))
+    dealt = rows.assign(fold=deal_folds(rows["event"].to_numpy(), FOLDS, seed))
     readout, parts = next(iter(model.folds.values())).readout, []
-    for fold, scored in rows.groupby("fold"):
-        learned = rows[rows["fold"] != fold]
+    for fold, scored in dealt.groupby("fold"):
+        learned = dealt[dealt["fold"] != fold]
         edges = _edges(model, learned)
         correction = _Correction.fit(learned, edges)
         scored = scored.assign(risk=scored["risk"] * correction.slope)

@@ -44,12 +44,16 @@ def test_the_curves_and_the_cut_offs_fit_that_hospitals_next_patients(local, sma
     assert "recalibration-patients" in {note.kind for note in own.notes}
 
 
-def test_a_prediction_says_whether_its_inputs_were_recalibrated(local, strangers):
+def test_a_prediction_says_whether_its_inputs_were_recalibrated(local, small_model, strangers):
     model = flowsurv.load(local / "model")
     by_genes = model.predict(model.read(genes=strangers / "genes.csv", case_id="P030"))[0]
     by_slide = model.predict(model.read(slide=strangers / "bags" / "P030.h5"))[0]
     assert "recalibrated" in {note.kind for note in by_genes.notes}
-    assert "recalibration-borrowed" in {note.kind for note in by_slide.notes}
+    assert "not-recalibrated" in {note.kind for note in by_slide.notes}
+    parent = flowsurv.load(small_model)
+    before = parent.predict(parent.read(slide=strangers / "bags" / "P030.h5"))[0]
+    assert (by_slide.risk, by_slide.percentile) == (before.risk, before.percentile)
+    assert by_slide.survival == pytest.approx(before.survival, abs=0.03)
 
 
 def test_no_patient_is_scored_by_a_recalibration_that_saw_them(validated, monkeypatch):
@@ -61,7 +65,7 @@ def test_no_patient_is_scored_by_a_recalibration_that_saw_them(validated, monkey
     learned, scored = ([set(part["case_id"]) for part in steps[start::2]] for start in (0, 1))
     assert len(scored) == 5 and set.union(*scored) == set(rows["case_id"])
     assert not any(map(set.intersection, learned, scored))
-    assert check.before.observed_expected == validated.measures["genes"].observed_expected
+    assert dict(check.before).items() <= dict(validated.measures["genes"]).items()
 
 
 def test_a_score_that_points_the_wrong_way_fades_out(validated):
