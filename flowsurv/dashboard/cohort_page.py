@@ -20,8 +20,8 @@ from flowsurv.metrics.concordance import c_index
 from flowsurv.metrics.kaplan_meier import GROUP_NAMES, log_rank_p, risk_group
 from flowsurv.metrics.regression import calibration_slope, calibration_table
 from flowsurv.reporting.figures.accuracy import calibration, forest
+from flowsurv.reporting.figures.cohort_curves import group_curves
 from flowsurv.reporting.figures.style import INPUT_COLOURS, NOT_ESTIMABLE, inputs_label, interval, p_value
-from flowsurv.reporting.figures.survival import group_curves
 from flowsurv.reporting.subgroups import EVERYONE, adjusters, group_table, subgroup_table, subgroups
 
 _HELD_OUT = "The model's own, held out"

@@ -9,7 +9,7 @@ from flowsurv.dashboard.case_inputs import open_patient
 from flowsurv.dashboard.session import cohort_of, page_file
 from flowsurv.dashboard.widgets import csv, download, plain, show_figure
 from flowsurv.metrics.kaplan_meier import GROUP_NAMES, risk_group
-from flowsurv.reporting.figures.survival import patient_curves
+from flowsurv.reporting.figures.cohort_curves import patient_curves
 from flowsurv.reporting.subgroups import scored_curves
 
 

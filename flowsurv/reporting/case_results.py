@@ -39,7 +39,8 @@ class CaseResults:
         self._explaining = threading.Lock()
 
     def curves(self, inputs: str) -> go.Figure:
-        return case_curves(self.predictions, inputs, self.model.patients, self.model.card.cohort.simulated)
+        cohort = self.model.card.cohort
+        return case_curves(self.predictions, inputs, self.model.patients, cohort.simulated, cohort.outcome)
 
     def explanation(self, inputs: str) -> Explanation:
         if inputs not in self._explanations:

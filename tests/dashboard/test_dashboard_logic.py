@@ -14,16 +14,17 @@ from lifelines import KaplanMeierFitter
 from PIL import Image
 
 import flowsurv
+from flowsurv.cohorts.endpoints import ENDPOINTS
 from flowsurv.dashboard.deepzoom import TILE, DeepZoom
 from flowsurv.dashboard.workspace import Workspaces, uploads_folder
 from flowsurv.errors import FlowSurvError
 from flowsurv.prediction.leave_out import Dropout
 from flowsurv.reporting.case_report import report
 from flowsurv.reporting.case_results import Review
+from flowsurv.reporting.figures.cohort_curves import group_curves
 from flowsurv.reporting.figures.layers import TileGrid
 from flowsurv.reporting.figures.static import render
 from flowsurv.reporting.figures.style import SIGNED
-from flowsurv.reporting.figures.survival import group_curves
 from flowsurv.reporting.subgroups import adjusters, group_table, scored_curves, subgroup_table
 from flowsurv.runtime.jobs import Job
 from flowsurv.runtime.paths import EXAMPLE
@@ -152,7 +153,7 @@ def test_groups_have_lifelines_medians_and_gliomas_are_adjusted_for_grade():
 
 def test_what_exists_is_drawn_where_the_rest_is_not_estimable():
     rows = pd.DataFrame({"time": [0, 2, 2, 3], "event": [1, 1, 0, 1], "percentile": 50.0})
-    figure = group_curves(rows, np.ones(4, int), 2, "$a <b>", simulated=True)
+    figure = group_curves(rows, np.ones(4, int), 2, "$a <b>", True, ENDPOINTS["os"])
     assert [list(trace.text) for trace in figure.data if trace.mode == "text"] == [["0"] * 4, ["4", "3", "3", "1"]]
     drawn = render(figure, "svg").decode()
     assert "$a &lt;b&gt;. Log-rank p not estimable" in drawn and "Simulated data" in drawn
