@@ -77,7 +77,8 @@ class ClinicalTable:
             return named[0]
         if not named and (len(possible) == 1 or "id" in possible):
             return "id" if "id" in possible else possible[0]
-        raise self.ask("is plainly the one with the patient ids, as opposed to row numbers", "id")
+        doubt = ", as opposed to row numbers" * (len(possible) < len(places))
+        raise self.ask(f"is plainly the one with the patient ids{doubt}", "id")
 
     @cached_property
     def text(self) -> pd.DataFrame:

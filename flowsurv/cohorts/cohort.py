@@ -107,6 +107,8 @@ class Options(TypedDict, total=False):
     bags: Bags | None
     hold_bags: bool
     """False leaves every bag on disk."""
+    needs_outcomes: bool
+    """False also takes a cohort that was made only to be scored."""
 
 
 def load_without_genes(source: Source, encoder: str | None = None, **options: Unpack[Options]) -> Cohort:
@@ -122,6 +124,9 @@ def load_without_genes(source: Source, encoder: str | None = None, **options: Un
         time_unit=options.get("time_unit"),
         covariates=options.get("covariates"),
     )
+    if not description.has_outcomes and options.get("needs_outcomes", True):
+        text = f"{description.title} has no outcomes, so its patients can be scored, but not learned from or checked."
+        raise FlowSurvError(text, kind="no-outcomes")
     reading = description.reading.model_copy(update={"encoder": encoder or description.reading.encoder})
     unit = Unit.parse(stated).name if (stated := options.get("unit")) else description.rna_unit
     folder, given, notes = folder_of(source), options.get("bags"), patients.notes

@@ -1,5 +1,6 @@
 """The covariates in a clinical table: what kind each column is, and each patient's value in words."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 import pandas as pd
@@ -20,6 +21,7 @@ _FEW_NUMBERS = 5
 # The columns of a table of results, beside which a covariate's column will stand.
 _TAKEN = ("case_id", "time", "event", "fold", "type", "inputs", "observed", "risk", "percentile", "group", "median")
 _OPTION = Option("covariates")
+_LATER = re.compile(r"recur|relaps|progress|new_tumou?r|tumou?r_status|death|outcome|response|follow_?up")
 
 
 def covariate_keys(asked: Iterable[str], known: Iterable[Covariate] = ()) -> list[str]:
@@ -74,6 +76,9 @@ def find_covariates(
                 f"{table.headers[key]} is an outcome or an id, so it cannot be a covariate: it would give the answer."
             )
             raise FlowSurvError(text, option=_OPTION, remedy="Leave it out of {option}.")
+        if _LATER.search(key):
+            text = f"If {table.headers[key]} became known only after the start of follow-up, it gives the answer away"
+            notes.append(Note("covariate-after-start", f"{text}, and the model will look better than it is."))
         if not any(keys[0] == key for keys in [*built_in.values(), *(keys for _, keys in further)]):
             spelled = table.headers[key] + AS_CATEGORY * header.endswith(AS_CATEGORY)
             further.append((infer_covariate(spelled, table.text[key]), [key]))
@@ -109,17 +114,15 @@ def _words(table: ClinicalTable, one: Covariate, key: str, notes: list[Note]) ->
             option=Option("columns", one.name),
             remedy="To do without it, give none for {option}.",
         )
-    notes += dict.fromkeys(
-        Note(f"not-understood-{one.name}", f"The {header} of {who}, '{text}', is not understood and counts as unknown.")
-        for who, text in strange.items()
-    )
+    if len(strange):
+        values, who = some([f"'{text}'" for text in strange.unique()]), some(list(strange.index.unique()), 3)
+        text = f"In {header}, what is not understood counts as unknown: {values}, for {who}."
+        notes.append(Note(f"not-understood-{one.name}", text))
     written = {text: one.written(value) for text, value in understood.items() if value is not None and pd.notna(value)}
     repeats = cells.map(written).astype(object).groupby(level=0)
-    differs = repeats.nunique() > 1
-    notes += [
-        Note(f"rows-differ-{one.name}", f"The {header} of {who} differs between rows and counts as unknown.")
-        for who in differs.index[differs]
-    ]
+    if (differs := repeats.nunique() > 1).any():
+        text = f"The {header} differs between the rows of {some(list(differs.index[differs]))}, and counts as unknown."
+        notes.append(Note(f"rows-differ-{one.name}", text))
     return repeats.first()[~differs].dropna()
 
 

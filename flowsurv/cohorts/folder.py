@@ -81,7 +81,8 @@ def read_clinical(
     (path, digest, stored), folder = _opened(source), folder_of(source)
     is_described = bool(folder and (folder / DESCRIPTION).exists())
     if for_model and digest and for_model.reading.table == digest:
-        own = {name: getattr(for_model, name) for name in ("endpoint", "reading", "rna_unit")}
+        own: dict[str, object] = {"endpoint": for_model.endpoint, "reading": for_model.reading}
+        own["rna_unit"] = stored.rna_unit or for_model.rna_unit
         stored, is_described = stored.model_copy(update=own), True
     before, asked, time_unit = stored.reading, endpoint_named(endpoint) if endpoint else None, unit_named(time_unit)
     further = list(before.covariates if covariates is None else covariates)

@@ -91,7 +91,7 @@ def make_cohort(
             reading=_write_patients(patients, folder / PATIENTS),
         )
         write_description(folder, description)
-        cohort = load_cohort(folder)
+        cohort = load_cohort(folder, needs_outcomes=False)
     said = {note.kind for note in notes}
     notes += [note for note in cohort.notes if note.kind not in said]
     return replace(cohort, folder=Path(out), notes=notes)

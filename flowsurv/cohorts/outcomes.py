@@ -175,9 +175,10 @@ class Outcomes:
 
     def _which_unit(self, key: str) -> FlowSurvError:
         longest = pd.to_numeric(self.table.rows[key], errors="coerce").max()
+        hint = " They look like days." if longest > MAX_MONTHS else ""
         return FlowSurvError(
             f"In {self.table.source}, {self.table.headers[key]} holds the follow-up times"
-            f"{f', up to {longest:g}' * bool(longest > 0)}. Are they days, months or years?",
+            f"{f', up to {longest:g}' * bool(longest > 0)}.{hint} Are they days, months or years?",
             kind="which-time-unit",
             option=_UNIT,
             remedy="Say so in its header or with {option}.",

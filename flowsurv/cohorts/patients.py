@@ -119,7 +119,10 @@ def patients_in(
 
     used += [key for _, keys in columns for key in keys]
     notes.append(Note("columns-read", f"{', '.join(read)}.", Severity.INFO))
-    notes += _unused([header for key, header in table.headers.items() if key and key not in used])
+    notes += _unused(table, used, Option("covariates"))
+    if endpoint and (others := [name for name in found.offered() if name != endpoint.name]):
+        text, remedy = f"Other endpoints in the table: {', '.join(others)}.", "To use one, name it with {option}."
+        notes.append(Note("other-endpoints", text, Severity.INFO, Option("endpoint"), remedy))
     headers = [header for key, header in table.headers.items() if key in used or table.is_outcome(key)]
     schema, roster = Covariates([one for one, _ in columns]), Roster(rows.index, table.ids)
     return Patients(rows, [*table.notes, *notes], endpoint or ENDPOINTS["os"], schema, roster, headers)
@@ -136,17 +139,18 @@ def read_covariates(
     found = [(one, keys) for one, keys in find_covariates(table, (), covariates, notes) if one.name in covariates.names]
     words = read_words(table, found, notes)
     notes.append(Note("columns-read", f"Patient ids were read from {table.spelled(table.id_keys)}.", Severity.INFO))
+    notes += _unused(table, [*table.id_keys, *table.roles["type"], *(key for _, keys in found for key in keys)])
     return words.assign(**_types(table, table.ids)), [*table.notes, *notes]
 
 
-def _unused(headers: list[str]) -> list[Note]:
+def _unused(table: ClinicalTable, used: list[str], option: Option | None = None) -> list[Note]:
+    """The columns that could have been covariates. With `option`, the user can still make them so."""
+    headers = [header for key, header in table.headers.items() if key and key not in used and not table.is_outcome(key)]
     if len(headers) > _LISTED:  # The table may hold the genes as well.
         headers = [header for header in headers if not human_genes().find(header)]
-    text, remedy = (
-        f"These columns were not used: {some(headers, _LISTED)}.",
-        "To add a covariate, name it with {option}.",
-    )
-    return [Note("columns-unused", text, Severity.INFO, Option("covariates"), remedy)] if headers else []
+    text = f"These columns were not used: {some(headers, _LISTED)}."
+    remedy = "To add a covariate, name it with {option}." if option else ""
+    return [Note("columns-unused", text, Severity.INFO, option, remedy)] if headers else []
 
 
 def _outcomes(found: OutcomeColumns, endpoint: Endpoint) -> Outcomes:
