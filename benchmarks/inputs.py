@@ -9,12 +9,13 @@ import tifffile
 import timm
 import torch
 from PIL import Image
+from timm.models.vision_transformer import VisionTransformer
 
 from flowsurv.genes.hgnc import CURRENT, TABLE
 from flowsurv.runtime.paths import EXAMPLE
 from flowsurv.slides.bags import Bag, read_bag, write_bag
 from flowsurv.slides.encoders import weights
-from flowsurv.slides.encoders.hipt import Hipt
+from flowsurv.slides.geometry import Geometry
 from flowsurv.slides.recipe import DEFAULT_RECIPE
 from flowsurv.slides.slide import Slide
 
@@ -52,20 +53,27 @@ def write_slide(path: Path, size: tuple[int, int], blocks: tuple[int, int]) -> P
     return path
 
 
+def random_stage(first: str, shape: tuple[int, ...], depth: int) -> dict[str, torch.Tensor]:
+    """The tensors of one of HIPT's two stages, whose `first` layer has weights of that shape."""
+    tensors = VisionTransformer(embed_dim=shape[0], depth=depth, num_heads=6, weight_init="skip").state_dict()
+    shapes = {key: value.shape for key, value in tensors.items()} | {
+        f"{first}.weight": shape,
+        f"{first}.bias": shape[:1],
+    }
+    generator = torch.Generator().manual_seed(0)
+    return {
+        key: 0.05 * torch.randn(size, generator=generator) + ("norm" in key and key.endswith("weight"))
+        for key, size in shapes.items()
+    }
+
+
 def write_hipt(folder: Path) -> dict[str, str]:
     """Checkpoints as large as the published ones, and the settings under which they are used.
 
     The first stage is DINO's ViT-S/16 from ImageNet: HIPT's architecture and training method. The second is random.
     """
-    regions = Hipt(torch.device("cpu"), torch.float32).regions.state_dict()
-    generator = torch.Generator().manual_seed(0)
-    teachers = (
-        timm.create_model("vit_small_patch16_224.dino", pretrained=True).state_dict(),
-        {
-            key: 0.05 * torch.randn(value.shape, generator=generator) + ("norm" in key and key.endswith("weight"))
-            for key, value in regions.items()
-        },
-    )
+    first = timm.create_model("vit_small_patch16_224.dino", pretrained=True).state_dict()
+    teachers = first, random_stage("phi.0", (192, 384), 6)
     for teacher, file in zip(teachers, weights.HIPT_FILES, strict=True):
         padding = file.size // 4 - sum(value.numel() for value in teacher.values())
         torch.save({"teacher": teacher, "optimizer": torch.ones(padding)}, folder / file.name)
@@ -100,5 +108,5 @@ def write_large_bag(path: Path, tiles: int) -> Path:
     """The example's tiles, repeated over a square grid."""
     bag, rows = read_bag(EXAMPLE / "simulated.h5"), np.arange(tiles)
     coords = 256 * np.stack(np.divmod(rows, round(tiles**0.5)), 1)
-    write_bag(Bag(bag.features[rows % len(bag.features)], bag.recipe, coords, 256, 1.0), path)
+    write_bag(Bag(bag.features[rows % len(bag.features)], bag.recipe, Geometry(coords, 256, 1.0)), path)
     return path

@@ -21,9 +21,9 @@ def on_both(command, tmp_path):
     """Run a command in the folders `cuda` and `cpu`, and return the two outputs."""
 
     def run(*arguments, **settings):
-        for device, hidden in {"cuda": {}, "cpu": {"CUDA_VISIBLE_DEVICES": "-1"}}.items():
+        for device, chosen in {"cuda": {"FLOWSURV_DEVICE": "cuda"}, "cpu": {"FLOWSURV_DEVICE": "cpu"}}.items():
             (tmp_path / device).mkdir()
-            environment = os.environ | hidden | settings | {"FLOWSURV_CACHE_GB": "0"}
+            environment = os.environ | chosen | settings | {"FLOWSURV_CACHE_GB": "0"}
             done = command(*arguments, cwd=tmp_path / device, env=environment)
             assert done.returncode == 0, done.stderr
             yield done.stdout
@@ -46,7 +46,7 @@ def test_prediction_agrees(on_both, tmp_path, tiles):
         np.testing.assert_allclose(cuda[name], cpu[name], atol=3e-3)
 
 
-@pytest.mark.parametrize("name", ["resnet50", "hipt"])
+@pytest.mark.parametrize("name", ["resnet50", "hipt", "facebook/dinov2-small"])
 def test_embedding_agrees(on_both, encoder, tmp_path, name):
     settings = write_hipt(tmp_path) if name == "hipt" else {}
     on_both("embed", EXAMPLE / "simulated.tiff", "--encoder", name, "--out", ".", **settings)
@@ -66,5 +66,5 @@ def test_a_nearly_full_gpu_encodes_in_smaller_batches(encoder):
         found = tight(tiles)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
-    assert tight._encode.size < len(tiles)
+    assert tight.encode.size < len(tiles)
     assert torch.cosine_similarity(torch.tensor(found), torch.tensor(expected)).min() > 0.999

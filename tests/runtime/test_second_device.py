@@ -1,6 +1,5 @@
 """Without a GPU, this finds a tensor that is left on the wrong device. It says nothing of CUDA's own arithmetic."""
 
-import sys
 from dataclasses import replace
 from functools import partial
 
@@ -12,10 +11,14 @@ import flowsurv
 from benchmarks.inputs import write_large_bag
 from flowsurv.reporting.case_results import Review
 from flowsurv.reporting.subgroups import scored_curves
+from flowsurv.runtime import device
 from flowsurv.runtime.paths import EXAMPLE
 from flowsurv.slides.encoders import load as encoders
-from flowsurv.slides.encoders.hipt import REGION, Hipt
+from flowsurv.slides.encoders.kernels import Accelerated
+from flowsurv.slides.encoders.presets import IMAGENET
 from tests.second_device import DEVICE, second_device
+from tests.slides.test_fast_encoders import small_transformer
+from tests.slides.test_hipt_stages import shallow_hipt
 from tests.support import QUICK, write_cohort
 
 
@@ -25,9 +28,7 @@ def elsewhere(monkeypatch):
 
     def call(function):
         with monkeypatch.context() as patch, second_device():
-            for name, module in list(sys.modules.items()):
-                if name.startswith("flowsurv.") and "best_device" in vars(module):
-                    patch.setattr(module, "best_device", lambda: DEVICE)
+            patch.setattr(device, "_working", lambda _: DEVICE)
             patch.setattr(torch.optim, "AdamW", lambda *a, fused, real=torch.optim.AdamW, **k: real(*a, **k))
             return function()
 
@@ -79,9 +80,17 @@ def test_encoding_regions(elsewhere):
     region[:, :, 256:] = 255
 
     def hipt():
-        network, generator = Hipt(encoders.best_device(), torch.float32), torch.Generator().manual_seed(0)
-        for parameter in network.parameters():
-            torch.nn.init.normal_(parameter, std=0.1, generator=generator)
-        return encoders.Encoder(network, REGION)(region)
+        return shallow_hipt(device.encoder_device()).encode(region)
 
     np.testing.assert_allclose(elsewhere(hipt), hipt(), atol=1e-3, equal_nan=False)
+
+
+@pytest.mark.parametrize("library", ["timm", "transformers"])
+def test_encoding_with_a_transformer_in_half_precision(elsewhere, library):
+    tiles = np.random.default_rng(0).integers(0, 256, (2, 32, 32, 3), dtype=np.uint8)
+
+    def encode(dtype):
+        network = Accelerated(small_transformer(library), device.encoder_device(), dtype)
+        return encoders.Encoder.of(network, 32, IMAGENET)(tiles)
+
+    np.testing.assert_allclose(elsewhere(partial(encode, torch.float16)), encode(torch.float32), atol=1e-2)

@@ -11,11 +11,15 @@ import torch
 import flowsurv
 from benchmarks.precision import changes, colorectal_patients
 from flowsurv import FlowSurvError
+from flowsurv.runtime.device import CPU, fast_dtype
+from flowsurv.slides.encoders import hub, kernels, resnet
 from flowsurv.slides.encoders import load as encoders
-from flowsurv.slides.encoders import resnet
 from flowsurv.slides.encoders.tile_batches import Batched
+from tests.second_device import second_device
+from tests.slides.test_encoders import load_or_skip
 
-CPU = torch.device("cpu")
+DINOV2 = "facebook/dinov2-small"
+native_bfloat16 = pytest.mark.skipif(fast_dtype(CPU) != torch.bfloat16, reason="needs a processor with bfloat16")
 
 
 @pytest.mark.parametrize("onednn", [resnet._ONEDNN, False])
@@ -30,22 +34,61 @@ def test_resnet_in_float32_equals_timms(encoder, monkeypatch, onednn):
     np.testing.assert_allclose(encoders.resnet50(torch.float32)(tiles), expected, atol=1e-4)
 
 
-def test_the_fastest_number_format_keeps_the_answers(data, encoder):
-    patients, exact = colorectal_patients(data / "crc-tiles", every=25), encoders.resnet50(torch.float32)
-    cosine, moved = changes(flowsurv.load("tcga-coadread"), [*map(encoder, patients)], [*map(exact, patients)])
-    assert cosine >= 0.995 and moved < 1
+@native_bfloat16
+def test_resnet_in_bfloat16_keeps_the_answers(data, encoder):
+    patients = colorectal_patients(data / "crc-tiles", every=25)
+    half, exact = ([*map(encoders.resnet50(dtype), patients)] for dtype in (torch.bfloat16, torch.float32))
+    cosine, moved = changes(flowsurv.load("tcga-coadread"), half, exact)
+    assert 0.995 <= cosine < 1 - 1e-6 and moved < 1
+
+
+@native_bfloat16
+def test_a_pretrained_transformer_in_bfloat16_keeps_its_features(data):
+    tiles = np.concatenate(colorectal_patients(data / "crc-tiles", every=100))[::6]
+    load_or_skip(DINOV2)
+    half, exact = (torch.tensor(encoders.pretrained(DINOV2, dtype)(tiles)) for dtype in (torch.bfloat16, torch.float32))
+    assert 0.999 <= torch.cosine_similarity(half, exact).min() < 1 - 1e-6
+
+
+def small_transformer(library):
+    from transformers import ViTConfig, ViTModel
+
+    torch.manual_seed(0)
+    if library == "timm":
+        sizes = {"embed_dim": 32, "depth": 2, "num_heads": 2, "num_classes": 0, "qk_norm": True, "init_values": 1.0}
+        return timm.create_model("vit_small_patch16_224", img_size=32, **sizes).eval()
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
+    return hub._Tokens(ViTModel(ViTConfig(image_size=32, initializer_range=0.2, **sizes)), with_mean=True).eval()
+
+
+@pytest.mark.parametrize("library", ["timm", "transformers"])
+@pytest.mark.parametrize(
+    ("onednn", "dtype", "least", "most"),
+    [
+        (kernels._ONEDNN, torch.float32, 0, 1e-5),
+        (False, torch.float32, 0, 1e-5),
+        (False, torch.float16, 1e-5, 1e-2),
+        (False, torch.bfloat16, 1e-4, 1e-1),
+    ],
+)
+@torch.no_grad()
+def test_a_transformer_is_off_by_what_its_number_format_explains(monkeypatch, library, onednn, dtype, least, most):
+    monkeypatch.setattr(kernels, "_ONEDNN", onednn)
+    network, pixels = small_transformer(library), torch.randn(3, 3, 32, 32)
+    expected = network(pixels)
+    assert least <= (kernels.Accelerated(network, CPU, dtype)(pixels) - expected).abs().max() < most
 
 
 def test_batches_keep_their_order_and_leave_the_callers_threads_alone():
     before, batched = torch.get_num_threads(), Batched(lambda rows: rows * torch.get_num_threads(), CPU)
-    rows = torch.arange(101.0)
+    rows = np.arange(101.0)
     with ThreadPoolExecutor(4) as callers:
-        assert all(torch.equal(result, rows) for result in callers.map(batched, [rows] * 8))
+        assert all(np.array_equal(result, rows) for result in callers.map(batched, [rows] * 8))
         assert callers.submit(torch.get_num_threads).result() == torch.get_num_threads() == before
 
 
 def _negate(count):
-    return Batched(torch.neg, CPU)(torch.arange(count)).tolist()
+    return Batched(torch.neg, CPU)(np.arange(count)).tolist()
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
@@ -56,14 +99,17 @@ def test_a_forked_process_can_encode_too():
         assert [pool.apply_async(_negate, [2]).get(120) for _ in range(2)] == [[0, -1]] * 2
 
 
-def test_running_out_of_memory_halves_the_batch_until_it_fits():
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError("CUDA out of memory."), RuntimeError("MPS out of memory")])
+def test_running_out_of_memory_halves_the_batch_until_it_fits(error):
     def double(rows):
         if len(rows) > room:
-            raise torch.OutOfMemoryError
+            raise error
         return 2 * rows
 
-    batched, rows, room = Batched(double, CPU, 128), torch.arange(300.0), 20
-    assert torch.equal(batched.shrinking(rows), 2 * rows) and batched.size == 16
-    room = 0
-    with pytest.raises(FlowSurvError, match="too little free memory"):
-        batched.shrinking(rows)
+    rows, room = np.arange(300.0), 20
+    with second_device() as gpu:
+        batched = Batched(double, gpu)
+        assert np.array_equal(batched(rows), 2 * rows) and batched.size == 16
+        room = 0
+        with pytest.raises(FlowSurvError, match="GPU ran out of memory"):
+            batched(rows)
