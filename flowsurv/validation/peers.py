@@ -33,6 +33,9 @@ def read_peers(source: Source, patients: pd.DataFrame, sets: Sequence[str], usua
     if (rows := rows.dropna()).empty:
         raise refusal("has a risk for no patient of this cohort. Name the patients alike in both.")
 
+    # Spellings of one name are one model, and an earlier run of FlowSurv must not pass for this one.
+    names = rows["model"].groupby(rows["model"].str.casefold().to_numpy()).transform("first")
+    rows["model"] = names.replace("FlowSurv", f"FlowSurv ({path.stem})").to_numpy()
     folds = patients["fold"].reindex(rows.index).to_numpy()
     if "fold" not in rows:
         rows["fold"] = folds

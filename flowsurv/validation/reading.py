@@ -58,7 +58,8 @@ def read_for(
         parts = [part for parts in read_files(table, is_sample=cohort.roster.find).values() for part in parts]
         genes = pd.DataFrame(index=genes_by_patient(parts, cohort.roster, notes, cohort.headers).index)
     else:
-        types = cancer_type or cohort.patients.get("type", pd.Series()).dropna().to_dict() or None
+        stated = cohort.patients.get("type", pd.Series()).dropna().to_dict() if card.scores_by_type else None
+        types = cancer_type or stated or None
         samples = read_genes(model, table, reference=reference, unit=cohort.description.rna_unit, cancer_type=types)
         genes = _by_patient(samples, cohort, card.layout.genes, notes)
     return cohort.with_genes(genes, notes)

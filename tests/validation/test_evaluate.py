@@ -95,7 +95,7 @@ def test_a_bad_sample_and_bad_bags_cost_only_those_inputs(validated, small_model
 
 def test_peers_are_paired_with_the_inputs_that_they_name(small_model, small_cohort):
     patients = pd.read_csv(small_cohort / "patients.csv")[30:]
-    peer = patients[["case_id"]].assign(model="Age", risk=patients["age"])
+    peer = patients[["case_id"]].assign(model=["Age", "AGE"] * 45, risk=patients["age"])
     result = heldout_evaluation(small_model, pd.concat([peer.assign(inputs="Genes + Slide"), peer.assign(model="Any")]))
     assert list(result.peers["inputs"]) == ["slide+genes", *result.sets]
 
