@@ -1,44 +1,65 @@
-"""A region drawn in the viewer is kept as GeoJSON, so that it and an uploaded one are the same thing."""
+"""A slide's region: the outlines in an uploaded file, together with those that were drawn in the viewer."""
 
 import json
-import time
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from flowsurv.dashboard.deepzoom import DeepZoom
-from flowsurv.dashboard.session import workspace
+from flowsurv.dashboard.open_case import OpenCase
 from flowsurv.errors import FlowSurvError
-from flowsurv.files.atomic import writing
-from flowsurv.slides.region import read_polygons
+from flowsurv.slides.region import Region, read_region
+
+Ring = tuple[tuple[int, int], ...]
 
 
-def outlines(region: Path | None, zoom: DeepZoom) -> list[Any]:
-    """The region's rings, in the viewer's pixels."""
-    return [(np.array(ring) + zoom.origin).tolist() for rings in _read(region) for ring in rings]
+@dataclass(frozen=True)
+class Outlines:
+    """Positions are measured from the corner of the scanned area, as in QuPath."""
+
+    file: Path | None = None
+    classes: tuple[str, ...] = ()
+    drawn: tuple[Ring, ...] = ()
+
+    @classmethod
+    def of(cls, case: OpenCase, slide: int) -> "Outlines":
+        slot = f"region{slide}"
+        classes, drawn = (tuple(case.choices.get(f"{slot}.{name}", ())) for name in ("classes", "drawn"))
+        return cls(next(iter(case.files(slot)), None), classes, drawn)
+
+    def region(self) -> Region | None:
+        drawn = [[np.array(ring, float)] for ring in self.drawn]
+        if self.file is None:
+            return Region("the drawn region", drawn) if drawn else None
+        given = read_region(self.file, self.classes)
+        name = f"{given.name} with the drawn outlines" if drawn else given.name
+        return replace(given, name=name, polygons=[*given.polygons, *drawn])
+
+    def rings(self, origin: tuple[int, int]) -> list[Any]:
+        """In the viewer's pixels. A file that is not a region has none, and reading the slide with it says why."""
+        with suppress(FlowSurvError):
+            if region := self.region():
+                return [(ring + origin).tolist() for rings in (*region.polygons, *region.cut_out) for ring in rings]
+        return []
 
 
-def add_outline(region: Path | None, zoom: DeepZoom, ring: list[list[int]]) -> None:
-    """An empty ring clears the region."""
-    space = workspace()
+def add_outline(case: OpenCase, slide: int, origin: tuple[int, int], ring: list[list[int]]) -> None:
+    """`ring` is in the viewer's pixels. An empty one clears the slide's region."""
     if not ring:
-        space.empty("region")
+        case.empty(f"region{slide}")
         return
-    closed = (np.array([*ring, ring[0]]) - zoom.origin).tolist()  # QuPath measures from the scanned area's corner.
-    geometry = {"type": "MultiPolygon", "coordinates": [*_read(region), [closed]]}
-    folder = space.batch_folder("region", time.time_ns())
-    feature = {"type": "Feature", "geometry": geometry, "properties": {"name": "Tumour region"}}
-    with writing(space.folder):
-        space.make_folder(folder)
-        (folder / "drawn.geojson").write_text(json.dumps(feature), encoding="utf-8")
-    space.accept("region", folder)
+    closed = tuple((x - origin[0], y - origin[1]) for x, y in [*ring, ring[0]])
+    case.choices[f"region{slide}.drawn"] = (*Outlines.of(case, slide).drawn, closed)
 
 
-def _read(region: Path | None) -> list[Any]:
-    """Nothing for a file that is not a region: reading the slide with it says why."""
-    with suppress(FlowSurvError):
-        if region:
-            return [[ring.tolist() for ring in rings] for rings in read_polygons(region)]
-    return []
+def as_geojson(region: Region) -> str:
+    """For QuPath, and for reading again as the same region."""
+    geometries, classes = region.to_dict(), {"outline": "Tumor", "cut_out": "Ignore*"}
+    features = [
+        {"type": "Feature", "geometry": geometries[part], "properties": {"classification": {"name": name}}}
+        for part, name in classes.items()
+        if geometries[part]["coordinates"]
+    ]
+    return json.dumps({"type": "FeatureCollection", "features": features})

@@ -78,7 +78,7 @@ def _score(model: Model, folder: Path) -> pd.DataFrame:
     with st.spinner("Scoring the cohort", show_time=True):
         score = partial(evaluate, model.checkpoint, folder, encoder, reference)
         key = (model, cohort_stamp(folder), encoder, reference)
-        result = workspace().remembered("scores", key, score, of_cohort=True)
+        result = workspace().remembered("scores", key, score)
     show_part("notes", result.notes)
     return result.rows
 

@@ -5,7 +5,7 @@ import pandas as pd
 import streamlit as st
 
 from flowsurv.api import Model
-from flowsurv.dashboard.case_inputs import open_patient
+from flowsurv.dashboard.case_patient import open_patient
 from flowsurv.dashboard.session import cohort_of, page_file
 from flowsurv.dashboard.widgets import csv, download, plain, show_figure
 from flowsurv.metrics.kaplan_meier import GROUP_NAMES, risk_group

@@ -13,8 +13,10 @@ from starlette.staticfiles import StaticFiles
 
 from flowsurv.dashboard import uploads
 from flowsurv.dashboard.guard import COOKIE
+from flowsurv.dashboard.open_case import CASE_SLOTS
 from flowsurv.dashboard.wording import NO_CONTROLS, without_upload_folder
-from flowsurv.dashboard.workspace import SLOTS, WORKSPACES, Workspace
+from flowsurv.dashboard.workspace import SLOTS, Workspace
+from flowsurv.dashboard.workspaces import WORKSPACES
 from flowsurv.errors import FlowSurvError
 
 STATIC = Path(__file__).parent / "static"
@@ -29,7 +31,7 @@ def _workspace(request: Request) -> Workspace:
 
 def _batch(request: Request) -> tuple[Workspace, str, Path]:
     workspace, slot = _workspace(request), request.path_params["slot"]
-    if slot not in SLOTS:
+    if not (slot in SLOTS or CASE_SLOTS.fullmatch(slot)):
         raise HTTPException(404)
     return workspace, slot, workspace.batch_folder(slot, request.path_params["batch"])
 
@@ -63,15 +65,15 @@ def end_batch(request: Request) -> Response:
     if not folder.is_dir():
         raise HTTPException(404, "The files did not arrive. Choose them again.")
     if request.method == "POST":
-        workspace.accept(slot, folder)
-    elif workspace.uploads.get(slot) != folder:
+        workspace.holder(slot).accept(slot, folder)
+    elif workspace.holder(slot).uploads.get(slot) != folder:
         workspace.discard(folder)
     return Response(status_code=204)
 
 
 def slide_tile(request: Request) -> Response:
     place = dict(request.path_params)
-    slide = _workspace(request).slides.get(place.pop("token"))
+    slide = _workspace(request).case.slides.get(place.pop("token"))
     if slide is None or (tile := slide.tile(**place)) is None:
         raise HTTPException(404)
     return Response(tile, media_type="image/jpeg", headers=_PRIVATE)

@@ -16,7 +16,7 @@ from streamlit.web import cli
 from streamlit.web.server.server_util import get_url
 
 from flowsurv.dashboard import access
-from flowsurv.dashboard.workspace import WORKSPACES
+from flowsurv.dashboard.workspaces import WORKSPACES
 from flowsurv.files.scratch import Scratch, remove_abandoned
 from flowsurv.runtime import startup
 from flowsurv.runtime.jobs import UNEXPECTED

@@ -11,10 +11,13 @@ import streamlit as st
 from flowsurv.api import Model, load
 from flowsurv.checkpoint.card import Card
 from flowsurv.checkpoint.store import CARD, load_card
-from flowsurv.cohorts.folder import cohort_table, description_of, read_outcomes
+from flowsurv.cohorts.description import CohortDescription
+from flowsurv.cohorts.folder import read_outcomes
 from flowsurv.dashboard import library
 from flowsurv.dashboard.guard import COOKIE
-from flowsurv.dashboard.workspace import UPLOADED, WORKSPACES, Workspace
+from flowsurv.dashboard.slots import Slots
+from flowsurv.dashboard.workspace import UPLOADED, Workspace
+from flowsurv.dashboard.workspaces import WORKSPACES
 from flowsurv.errors import FlowSurvError
 from flowsurv.runtime.paths import CHECKPOINTS, ROOT
 
@@ -29,17 +32,25 @@ def page_file(name: str) -> Path:
     return ROOT / "pages" / f"{name}.py"
 
 
-def kept(widget: Callable[..., Any], label: str, name: str, default: object = None, **options: Any) -> Any:
-    """A widget whose value lives in the workspace: it survives a reload, and goes when the case does."""
-    value, key = workspace().choices.get(name, default), name.replace(".", "-")
-    if "options" in options and value not in options["options"]:
+def kept(
+    widget: Callable[..., Any],
+    label: str,
+    name: str,
+    default: object = None,
+    within: Slots | None = None,
+    **options: Any,
+) -> Any:
+    """A widget whose value survives a reload. It is kept in the workspace, or `within` the case that it belongs to."""
+    choices, key = (within or workspace()).choices, name.replace(".", "-")
+    value = choices.get(name, default)
+    if "options" in options and value is not None and value not in options["options"]:
         value = default
     if key not in st.session_state or st.session_state[key] != value:
         st.session_state[key] = value
     after = options.pop("on_change", lambda: None)
 
     def store() -> None:
-        workspace().choices[name] = st.session_state[key]
+        choices[name] = st.session_state[key]
         after()
 
     return widget(label, key=key, on_change=store, **options)
@@ -89,11 +100,7 @@ def choose_model() -> None:
     if st.session_state.get("model") not in found:
         wanted = (st.query_params.pop("model", None), space.model, "simulated", *found)
         use_model(next(name for name in wanted if name in found))
-    name = st.sidebar.selectbox("Model", found, key="model", format_func=lambda name: model_title(found[name]))
-    if st.session_state.get("last model", name) != name:  # One cancer's patient is not carried to another's model.
-        space.leave_patient()
-        space.choices.pop("cohort", None)
-    space.model = st.session_state["last model"] = name
+    space.model = st.sidebar.selectbox("Model", found, key="model", format_func=lambda name: model_title(found[name]))
 
 
 def model_folder() -> Path:
@@ -106,27 +113,26 @@ def current_model() -> Model:
 
 
 def cohorts() -> dict[str, Path]:
-    """Those that everyone is offered, and this user's upload."""
+    """This user's own, and those that everyone is offered."""
     uploaded = workspace().uploads.get("cohort")
-    return library.cohorts() | ({UPLOADED: uploaded} if uploaded else {})
+    return library.cohorts(workspace().name) | ({UPLOADED: uploaded} if uploaded else {})
 
 
 def cohort_stamp(folder: Path) -> Hashable:
     return stamp(*sorted(folder.iterdir()))
 
 
-def patients_of(folder: Path) -> pd.DataFrame:
-    description_of(folder)  # Refuses a newer format.
-    if (table := cohort_table(folder, "patients")) is None:
-        raise FlowSurvError(f"{folder.name} has no patients.csv. Give it together with the genes and the bags.")
-    return workspace().remembered(f"patients {folder}", stamp(table), lambda: read_outcomes(folder)[1], of_cohort=True)
+def patients_of(folder: Path, model: Model) -> tuple[CohortDescription, pd.DataFrame]:
+    """A cohort's description and its patients by id, with the endpoint and the covariates that this model takes."""
+    key = (stamp(*sorted(folder.glob("*.*"))), model)
+    return workspace().remembered(f"patients {folder}", key, lambda: read_outcomes(folder, model.card.cohort)[:2])
 
 
 def cohort_of(model: Model) -> str | None:
     """The cohort at hand that this model was trained on."""
     for name, folder in cohorts().items():
         with suppress(FlowSurvError):
-            same = description_of(folder).title == model.card.cohort.title
-            if same and model.checkpoint.patients.index.isin(patients_of(folder).index).all():
+            rows = patients_of(folder, model)[1]
+            if "event" in rows and model.checkpoint.learned_from(rows):
                 return name
     return None

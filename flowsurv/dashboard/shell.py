@@ -7,6 +7,7 @@ from flowsurv.dashboard.routes import STATIC
 from flowsurv.dashboard.session import choose_model, model_folder, model_title, page_file
 from flowsurv.dashboard.widgets import plain, refusals
 from flowsurv.reporting.figures.html import TEMPLATES
+from flowsurv.runtime.device import in_use
 
 _PAGES = {
     "case": ("Case", "person"),
@@ -29,7 +30,7 @@ def show() -> None:
         for name, (title, icon) in _PAGES.items()
     ]
     page = st.navigation(pages, position="top")
-    st.sidebar.caption(INTENDED_USE)
+    st.sidebar.caption(INTENDED_USE, help=in_use())
     with refusals():
         choose_model()
         if len(title := model_title(model_folder())) > _TITLE_FITS:

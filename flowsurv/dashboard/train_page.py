@@ -111,7 +111,7 @@ def _check_up(folder: Path, reading: dict[str, Any]) -> _CheckUp:
 
     with st.spinner("Reading the cohort"):
         key = (cohort_stamp(folder), tuple(reading.items()))
-        cohort = workspace().remembered("check-up", key, load, of_cohort=True)
+        cohort = workspace().remembered("check-up", key, load)
     show_part("figures", cohort.figures)
     st.markdown("  \n".join(map(plain, cohort.summary.splitlines())))
     show_part("notes", cohort.notes)

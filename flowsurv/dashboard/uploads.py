@@ -7,7 +7,8 @@ from pathlib import Path
 
 import anyio
 
-from flowsurv.dashboard.workspace import WORKSPACES, Workspace
+from flowsurv.dashboard.workspace import Workspace
+from flowsurv.dashboard.workspaces import WORKSPACES
 from flowsurv.errors import FlowSurvError
 from flowsurv.runtime.paths import names_a_device
 
@@ -39,7 +40,7 @@ async def store(
     workspace: Workspace, slot: str, batch: Path, name: str, stated_size: int, chunks: AsyncIterator[bytes]
 ) -> None:
     """One file of a batch. If it fails or is broken off, the whole batch is deleted."""
-    if workspace.uploads.get(slot) == batch:
+    if workspace.holder(slot).uploads.get(slot) == batch:
         raise FlowSurvError("That upload is finished. Choose all the files again.")
     name = re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", name).strip(". ") or "file"
     name = "_" * names_a_device(name) + name

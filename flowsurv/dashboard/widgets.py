@@ -58,14 +58,23 @@ def component(name: str) -> Callable[..., Any]:
 
 
 def upload_box(slot: str, label: str, hint: str, several: bool = False) -> None:
-    """Its files go straight to the workspace's slot."""
-    names = [path.name for path in workspace().files(slot)]
+    """Its files go straight to that slot of the workspace, or of its case."""
+    space = workspace()
+    holder = space.holder(slot)
+    names, batch = [path.name for path in holder.files(slot)], holder.uploads.get(slot)
     files = ", ".join(names) if len(names) <= 3 else f"{len(names)} files"
+    # A failed upload's message is shown for as long as this stays the same.
+    about = f"{space.case.identity} {space.model} {batch and batch.parent.name}"
+
+    def remove() -> None:
+        if holder.uploads.get(slot) == batch:  # Another tab may have put other files there.
+            holder.empty(slot)
+
     component("upload")(
         key=f"upload-{slot}",
-        data={"slot": slot, "label": label, "hint": hint, "several": several, "files": files},
+        data={"slot": slot, "label": label, "hint": hint, "several": several, "files": files, "about": about},
         on_arrived_change=lambda: None,
-        on_removed_change=lambda: workspace().empty(slot),
+        on_removed_change=remove,
     )
 
 

@@ -34,17 +34,28 @@ class Layer:
 
 def paint(tiles: Geometry, shares: np.ndarray, colours: Sequence[str] = COLOURS) -> Layer:
     """Each tile in the colour of its share, from 0 to 1. Where tiles overlap, their shares are averaged."""
-    origin = tiles.coords.min(0)
-    cells = int(np.clip(_LONGEST * tiles.side // (np.ptp(tiles.coords, axis=0).max() + tiles.side), 1, _FINEST))
-    pixel = max(tiles.side / cells, np.ptp(tiles.coords, axis=0).max() / _LONGEST)
-    corners = np.rint((tiles.coords - origin) / pixel).astype(int)
+    corners, cells, _ = _grid(tiles)
     size = corners.max(0) + cells
     total, count = np.zeros((2, *size[::-1]), np.float32)
     for (x, y), share in zip(corners.tolist(), shares.clip(0, 1).tolist(), strict=True):
         total[y : y + cells, x : x + cells] += share
         count[y : y + cells, x : x + cells] += 1
     index = np.where(count > 0, 1.5 + 254 * total / count.clip(1), 0)
-    return Layer(indexed(index, tint(np.linspace(0, 1, 255), colours)), [*origin.tolist(), *(size * pixel).tolist()])
+    return Layer(indexed(index, tint(np.linspace(0, 1, 255), colours)), box_of(tiles))
+
+
+def box_of(tiles: Geometry) -> list[float]:
+    """The `box` of every layer that is painted on these tiles."""
+    corners, cells, pixel = _grid(tiles)
+    return [*tiles.coords.min(0).tolist(), *((corners.max(0) + cells) * pixel).tolist()]
+
+
+def _grid(tiles: Geometry) -> tuple[np.ndarray, int, float]:
+    """The tiles' corners and their side in a layer's pixels, and how many of the slide's pixels each of those spans."""
+    extent = np.ptp(tiles.coords, axis=0).max()
+    cells = int(np.clip(_LONGEST * tiles.side // (extent + tiles.side), 1, _FINEST))
+    pixel = max(tiles.side / cells, extent / _LONGEST)
+    return np.rint((tiles.coords - tiles.coords.min(0)) / pixel).astype(int), cells, pixel
 
 
 def indexed(index: np.ndarray, palette: np.ndarray) -> Image.Image:

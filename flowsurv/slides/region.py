@@ -118,8 +118,8 @@ def read_region(source: RegionSource, classes: Sequence[str] = ()) -> Region:
     return Region(name, polygons, cut_out, tuple(used), tuple(cut), unused)
 
 
-def read_polygons(path: Path) -> list[Polygon]:
-    return [rings for polygons in _by_class(path, path.name).values() for rings in polygons]
+def classes_in(path: Path) -> list[str]:
+    return list(_by_class(path, path.name))
 
 
 def region_mask(path: Path, shape: tuple[int, ...], downsample: float, corner: tuple[int, ...] = (0, 0)) -> np.ndarray:

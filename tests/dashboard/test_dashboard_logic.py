@@ -16,15 +16,14 @@ from PIL import Image
 import flowsurv
 from flowsurv.cohorts.endpoints import ENDPOINTS
 from flowsurv.dashboard.deepzoom import TILE, DeepZoom
-from flowsurv.dashboard.workspace import Workspaces, uploads_folder
+from flowsurv.dashboard.workspace import uploads_folder
+from flowsurv.dashboard.workspaces import Workspaces
 from flowsurv.errors import FlowSurvError
-from flowsurv.prediction.leave_out import Dropout
+from flowsurv.prediction.leave_out import LeftOut
 from flowsurv.reporting.case_report import report
-from flowsurv.reporting.case_results import Review
+from flowsurv.reporting.case_results import CaseResults
 from flowsurv.reporting.figures.cohort_curves import group_curves
-from flowsurv.reporting.figures.layers import TileGrid
 from flowsurv.reporting.figures.static import render
-from flowsurv.reporting.figures.style import SIGNED
 from flowsurv.reporting.subgroups import adjusters, group_table, scored_curves, subgroup_table
 from flowsurv.runtime.jobs import Job
 from flowsurv.runtime.paths import EXAMPLE
@@ -40,16 +39,16 @@ def example():
 
 
 def test_left_out_genes_are_unknown_and_widen_the_band(example):
-    whole, fewer = (Review(*example, Dropout(groups=groups)) for groups in ((), ("Proliferation", "Immune")))
+    whole, fewer = (CaseResults(*example, LeftOut(groups=groups)) for groups in ((), ("Proliferation", "Immune")))
     assert np.isnan(fewer.case.genes.values).sum() == 80 and np.isfinite(example[1].genes.values).all()
     width = [np.subtract(p.upper, p.lower).mean() for p in (whole.predictions["genes"], fewer.predictions["genes"])]
     assert width[1] > width[0]
     assert fewer.predictions["slide"] == whole.predictions["slide"]
-    assert list(Review(*example, Dropout(groups=tuple(example[0].card.layout.groups))).predictions) == ["slide"]
+    assert list(CaseResults(*example, LeftOut(groups=tuple(example[0].card.layout.groups))).predictions) == ["slide"]
 
 
 def test_left_out_tiles_are_nested_and_keep_their_row_numbers(example):
-    half, tenth = (Review(*example, Dropout(tiles=share)) for share in (0.5, 0.9))
+    half, tenth = (CaseResults(*example, LeftOut(tiles=share)) for share in (0.5, 0.9))
     assert set(tenth.rows[0]) < set(half.rows[0])
     tiles = half.tiles("slide", 0)
     assert (half.case.slide.bags[0].coords[tiles["tile"]] == example[1].slide.bags[0].coords[tiles["row"]]).all()
@@ -57,24 +56,12 @@ def test_left_out_tiles_are_nested_and_keep_their_row_numbers(example):
 
 def test_the_report_stands_alone_and_keeps_text_as_text(example):
     model, case = example
-    review = Review(model, replace(case, case_id="<script>alert(1)</script>"))
+    review = CaseResults(model, replace(case, case_id="<script>alert(1)</script>"))
     page = report(review, "slide")
     assert "<script" not in page and "&lt;script&gt;alert(1)" in page
     assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)"', page))
     assert f"{review.predictions['slide'].at(36):.0%}" in page
     assert "(switched off)" in page and "simulated data" in page
-
-
-def test_a_layer_puts_each_tile_where_it_lies_and_averages_overlaps():
-    grid = TileGrid(np.array([[1000, 300], [1128, 300], [5000, 2300]]), 256)
-    picture = grid.paint(np.arange(3), np.array([0.0, 1.0, 1.0]), SIGNED).convert("RGBA")
-
-    def colour(x, y):
-        left, top, width, height = grid.box
-        return picture.getpixel((int((x - left) / width * picture.width), int((y - top) / height * picture.height)))
-
-    assert colour(1050, 400) == (0x21, 0x66, 0xAC, 255) and colour(5100, 2400) == (0xB2, 0x18, 0x2B, 255)
-    assert colour(1200, 400) == (0xF7, 0xF7, 0xF7, 255) and colour(3000, 1000)[3] == 0
 
 
 def test_deep_zoom_reaches_full_resolution_and_no_further():
@@ -110,8 +97,8 @@ def test_uploads_expire_but_not_while_work_runs(tmp_path, monkeypatch):
         (folder := space.batch_folder("slide", 1)).mkdir(parents=True)
         with zipfile.ZipFile(folder / "slide.zip", "w") as archive:
             archive.writestr("slide.svs", "pixels")
-        space.accept("slide", folder)
-    unpacked = unpack(idle.files("slide")[0]).path
+        space.case.accept("slide", folder)
+    unpacked = unpack(idle.case.files("slide")[0]).path
     busy.jobs["train"] = Job("Waiting", lambda job: finish.wait(), "waiting")
     (uploads_folder() / "left-by-a-killed-server").mkdir()
 
@@ -122,16 +109,6 @@ def test_uploads_expire_but_not_while_work_runs(tmp_path, monkeypatch):
     finish.set()
     everyone.close()
     assert not list(uploads_folder().iterdir())
-
-
-def test_a_new_slide_does_not_inherit_the_old_ones_resolution_or_region(tmp_path, monkeypatch):
-    monkeypatch.setenv("FLOWSURV_CACHE", str(tmp_path))
-    space = Workspaces().of("user")
-    for slot in ("slide", "region"):
-        space.accept(slot, space.batch_folder(slot, 1))
-    space.choices |= {"slide.mpp": 0.25, "fact.age": 60}
-    space.accept("slide", space.batch_folder("slide", 2))
-    assert space.choices == {"fact.age": 60} and list(space.uploads) == ["slide"]
 
 
 def test_a_held_out_patients_curve_meets_their_stored_survival():

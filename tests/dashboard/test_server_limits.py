@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from flowsurv import FlowSurvError
-from flowsurv.dashboard import uploads, workspace
+from flowsurv.dashboard import open_case, uploads, workspaces
 from flowsurv.runtime.jobs import AT_ONCE, WAITING, Job
 from flowsurv.runtime.paths import EXAMPLE
 from flowsurv.slides.bags import Bag
@@ -17,7 +17,7 @@ from tests.support import RECIPE
 @pytest.fixture
 def everyone(tmp_path, monkeypatch):
     monkeypatch.setenv("FLOWSURV_CACHE", str(tmp_path))
-    monkeypatch.setattr(uploads, "WORKSPACES", spaces := workspace.Workspaces())
+    monkeypatch.setattr(uploads, "WORKSPACES", spaces := workspaces.Workspaces())
     yield spaces
     spaces.close()
 
@@ -45,49 +45,49 @@ def test_uploads_stop_at_the_limit_of_a_batch_and_of_the_server(everyone, monkey
     with pytest.raises(FlowSurvError, match="for one upload"):
         send(first, 1, 30, 30)
     assert not folder.exists()
-    first.accept("genes", send(first, 2, 50, 50))
+    first.case.accept("genes", send(first, 2, 50, 50))
     with pytest.raises(FlowSurvError, match="finished"):
         send(first, 2, 1)
     with pytest.raises(FlowSurvError, match="on this server"):
         send(second, 1, 30, 30)
-    assert first.files("genes")[0].stat().st_size == 100
+    assert first.case.files("genes")[0].stat().st_size == 100
     first.clear_case()
     assert (send(second, 1, 30, 30) / "0.csv").stat().st_size == 60
 
 
 def test_a_full_server_gives_away_only_the_places_of_those_who_are_gone(everyone, monkeypatch):
-    monkeypatch.setattr(workspace, "MAX_WORKSPACES", 2)
+    monkeypatch.setattr(workspaces, "MAX_WORKSPACES", 2)
     first = everyone.of("first")
-    first.accept("genes", folder := send(first, 1, 10))
+    first.case.accept("genes", folder := send(first, 1, 10))
     everyone.of("only looked")
-    everyone.of("second").choices["fact.age"] = 60
+    everyone.of("second").case.choices["patient.age"] = 60
     with pytest.raises(FlowSurvError, match="limit of 2 users"):
         everyone.of("third")
-    first.used -= workspace.AWAY_SECONDS + 1
+    first.used -= workspaces.AWAY_SECONDS + 1
     everyone.of("third")
-    assert not folder.exists() and everyone.of("second").choices
+    assert not folder.exists() and everyone.of("second").case.choices
 
 
 def test_memory_is_taken_back_from_those_who_are_away_and_their_files_stay(everyone, monkeypatch):
-    monkeypatch.setattr(workspace, "MAX_HELD_BYTES", 1000)
+    monkeypatch.setattr(workspaces, "MAX_HELD_BYTES", 1000)
     space = everyone.of("first")
-    space.accept("genes", folder := send(space, 1, 10))
-    space.readings[()] = Job("Reading", lambda job: [Bag(np.zeros((100, 10)), RECIPE)], "bags")
-    space.readings[()].wait()
-    everyone.hold(space.readings[()].result)
+    space.case.accept("genes", folder := send(space, 1, 10))
+    space.case.reading = ((), Job("Reading", lambda job: [Bag(np.zeros((100, 10)), RECIPE)], "bags"))
+    space.case.reading[1].wait()
+    everyone.hold(space.case.reading[1].result)
     with pytest.raises(FlowSurvError, match="fill its limit"):
         everyone.make_room()
-    space.used -= workspace.AWAY_SECONDS + 1
+    space.used -= workspaces.AWAY_SECONDS + 1
     everyone.make_room()
-    assert not space.readings and folder.exists()
+    assert not space.case.reading and folder.exists()
 
 
 def test_the_slide_that_was_shown_longest_ago_is_closed(everyone):
-    space, path = everyone.of("user"), EXAMPLE / "simulated.tiff"
-    first, second, *_ = (space.deep_zoom(path, 1 + number) for number in range(workspace.MAX_OPEN_SLIDES))
+    space, path = everyone.of("user").case, EXAMPLE / "simulated.tiff"
+    first, second, *_ = (space.deep_zoom(path, 1 + number) for number in range(open_case.MAX_OPEN_SLIDES))
     assert space.deep_zoom(path, 1) is first
     space.deep_zoom(path, 0.5)
-    assert len(space.slides) == workspace.MAX_OPEN_SLIDES and first.tile(0, 0, 0)
+    assert len(space.slides) == open_case.MAX_OPEN_SLIDES and first.tile(0, 0, 0)
     with pytest.raises(FlowSurvError, match="cleared"):
         second.tile(0, 0, 0)
 
@@ -104,12 +104,3 @@ def test_work_waits_for_its_turn_and_can_be_cancelled_meanwhile():
     for job in (*running, waiting, cancelled):
         job.wait()
     assert waiting.result == "done" and cancelled.result is None
-
-
-def test_a_cohorts_results_outlast_the_case_and_the_other_way_round(everyone):
-    space = everyone.of("user")
-    for slot, expected in (("genes", ["new", "old"]), ("cohort", ["old", "new"])):
-        for of_cohort in (False, True):
-            space.remembered("cohort genes", slot, lambda: "old", of_cohort)
-        space.empty(slot)
-        assert [space.remembered("cohort genes", slot, lambda: "new", of) for of in (False, True)] == expected

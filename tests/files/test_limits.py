@@ -29,11 +29,11 @@ from pathlib import Path
 import openpyxl, psutil, pyarrow.parquet
 from flowsurv import FlowSurvError
 from flowsurv.slides.bags import read_bag
-from flowsurv.slides.region import read_polygons
+from flowsurv.slides.region import read_region
 from flowsurv.slides.slide import Slide
 from flowsurv.files.tables import read_table
 
-readers = {"table": read_table, "bag": lambda path: read_bag(path, "uni"), "slide": Slide, "region": read_polygons}
+readers = {"table": read_table, "bag": lambda path: read_bag(path, "uni"), "slide": Slide, "region": read_region}
 resource.setrlimit(resource.RLIMIT_DATA, (psutil.Process().memory_info().data + 1_500_000_000, -1))
 for path in Path(sys.argv[1]).iterdir():
     resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time()) + 30, -1))

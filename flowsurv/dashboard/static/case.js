@@ -28,7 +28,7 @@ class Board {
     });
     this.sizes.observe(this.frame);
     this.onClick = ({ target }) => {
-      const name = target.type === "checkbox" && target.closest("[class*=st-key-use-]")?.className.match(/use-(\w+)/)[1];
+      const name = target.type === "checkbox" && target.closest("[class*=mix-use-]")?.className.match(/use-(\w+)/)[1];
       if (!name) return;
       const on = this.inputs.split("+");
       this.inputs = this.data.modalities.filter((one) => (one === name ? target.checked : on.includes(one))).join("+");
@@ -36,6 +36,10 @@ class Board {
       this.show();
     };
     document.addEventListener("click", this.onClick, true);
+    this.find("[data-part=details]").onclick = ({ target }) => {
+      const name = target.closest("[data-programme]")?.dataset.programme;
+      if (name && this.viewer?.choose(name)) this.find(".fs-viewer").scrollIntoView({ block: "end" });
+    };
   }
 
   find(selector) {
@@ -63,6 +67,7 @@ class Board {
 
   async prepare(views) {
     for (const [inputs, view] of Object.entries(views).reverse()) {
+      if (!view.result) continue;
       const [{ figure }, { layers }] = await Promise.all([this.fetch(view.result), this.fetch(view.explanation)]);
       await new Promise((resume) => setTimeout(resume, 50));
       if (!this.root.isConnected || this.data.views[inputs]?.result !== view.result) return;
@@ -97,7 +102,7 @@ class Board {
     // Another slide is shown at once: its layers may take seconds.
     if (this.data.slide?.url !== this.viewer?.slide) showBareSlide();
     const drawn = await Promise.allSettled([
-      Promise.all([result, plotly]).then(inTurn(this.showResult)),
+      Promise.all([result, plotly]).then(inTurn((fetched) => this.showResult(fetched, view.message))),
       Promise.all([explanation, seadragon]).then(inTurn(this.showExplanation)),
     ]);
     if (turn !== this.turn) return;
@@ -117,6 +122,7 @@ class Board {
   showResult(result, message = this.data.message) {
     this.fill(result, ["headline", "basis"]);
     this.frame.hidden = !result.figure;
+    Object.assign(this.find(".outcome"), { hidden: !result.figure || !this.data.outcome, textContent: this.data.outcome });
     Object.assign(this.find(".message"), { hidden: Boolean(result.figure) || !message, textContent: message });
     if (this.outdated) this.dropCharts();
     const shown = result.figure && this.chart(result.figure);
@@ -124,14 +130,15 @@ class Board {
   }
 
   showExplanation(explanation) {
-    const { slide, hasSlide, views } = this.data;
-    const off = "slide" in views && !this.inputs.includes("slide");
+    const { slide, hasSlide, modalities } = this.data;
+    const off = modalities.includes("slide") && !this.inputs.includes("slide");
     const note = off ? "The slide is switched off, so there is no heatmap." : "";
     this.fill(explanation, ["details", "ranked"]);
     if (hasSlide && !slide && off) this.find("[data-part=ranked]").textContent = "The slide is switched off.";
     this.find(".fs-viewer").hidden = !slide;
+    this.root.classList.toggle("has-maps", Boolean(slide));
     if (!slide) return;
-    this.viewer ??= new Viewer(this.find(".fs-viewer"), (ring) => this.send("region", ring));
+    this.viewer ??= new Viewer(this.find(".fs-viewer"), (outline) => this.send("region", outline));
     this.viewer.update({ ...slide, note, layers: [...(explanation.layers ?? []), ...slide.layers] });
   }
 

@@ -4,6 +4,8 @@ export default function ({ parentElement: root, data }) {
   const [button, failed] = [root.querySelector("button"), root.querySelector(".failed")];
   button.textContent = data.label;
   button.className = data.type;
+  failed.hidden ||= button.dataset.url !== data.url;
+  button.dataset.url = data.url;
   button.onclick = async () => {
     [button.ariaBusy, button.disabled, failed.hidden] = [true, true, true];
     const answer = await fetch(data.url, { method: "POST" }).catch(() => null);

@@ -1,6 +1,8 @@
 // A file input that streams its files to the server's disk. An upload goes on while the user is on another page.
 
-const uploads = new Map(); // By slot: { request, share, text, failed }.
+import { announce } from "./tabs.js";
+
+const uploads = new Map(); // By slot: { request, share, text }, or { failed, about }.
 const mounted = new Map(); // By slot: the component that is on screen.
 
 function send(upload, method, url, body, onProgress) {
@@ -22,6 +24,7 @@ async function start(slot, files) {
   const upload = { share: 0, text: "Uploading" };
   const url = `/api/uploads/${slot}/${Date.now()}`;
   const total = files.reduce((sum, file) => sum + file.size, 0);
+  const { about } = mounted.get(slot).data;
   let finished = 0;
   uploads.set(slot, upload);
   try {
@@ -39,8 +42,9 @@ async function start(slot, files) {
     await send(upload, "POST", url);
     uploads.delete(slot);
     mounted.get(slot)?.setTriggerValue("arrived", url);
+    if (!mounted.has(slot)) announce();
   } catch (error) {
-    uploads.set(slot, { failed: error.message });
+    uploads.set(slot, { failed: error.message, about });
     fetch(url, { method: "DELETE" }).catch(() => {});
   }
   draw(slot);
@@ -70,6 +74,7 @@ export default function (component) {
   const [input, drop] = [root.querySelector("input"), root.querySelector(".drop")];
   const take = (files) => start(data.slot, [...files].slice(0, data.several ? undefined : 1));
   mounted.set(data.slot, component);
+  if (uploads.get(data.slot)?.failed && uploads.get(data.slot).about !== data.about) uploads.delete(data.slot);
   input.multiple = data.several;
   input.ariaLabel = data.label;
   input.onchange = () => {

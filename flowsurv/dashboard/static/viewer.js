@@ -58,6 +58,7 @@ export class Viewer {
     this.find(".full").onclick = () => viewport.zoomTo(viewport.imageToViewportZoom(1));
     this.find(".screen").onclick = () =>
       document.fullscreenElement ? document.exitFullscreen() : this.root.requestFullscreen();
+    this.find(".programmes").onchange = ({ target }) => this.choose(target.value);
     const opacity = this.find(".opacity input");
     opacity.value = kept.opacity;
     opacity.oninput = () => {
@@ -73,7 +74,7 @@ export class Viewer {
       return [Math.round(x), Math.round(y)];
     };
     this.find(".draw").onclick = () => this.setDrawing(!this.drawing);
-    this.find(".erase").onclick = () => this.onRegion([]);
+    this.find(".erase").onclick = () => this.onRegion({ slide: this.slide, ring: [] });
     this.root.onkeydown = (event) => event.key === "Escape" && this.setDrawing(false);
     this.canvas.onpointerdown = (event) => {
       this.canvas.setPointerCapture(event.pointerId);
@@ -87,7 +88,7 @@ export class Viewer {
     this.canvas.onpointerup = () => {
       if (this.stroke?.length >= 3) {
         this.data.region = [...this.data.region, this.stroke];
-        this.onRegion(this.stroke);
+        this.onRegion({ slide: this.slide, ring: this.stroke });
       }
       this.setDrawing(false);
     };
@@ -97,7 +98,7 @@ export class Viewer {
     [this.drawing, this.stroke] = [on, null];
     this.root.classList.toggle("drawing", on);
     this.find(".draw").ariaPressed = on;
-    this.find(".note").textContent = on ? "Hold the mouse button and trace around the tumour." : this.data.note;
+    this.find(".note").textContent = on ? "Hold the mouse button and trace around the tumour." : this.note;
     this.paint();
   }
 
@@ -106,6 +107,7 @@ export class Viewer {
     if (this.slide !== data.url) {
       this.slide = data.url;
       this.images.clear();
+      this.setDrawing(false);
       this.osd.open({
         width: data.size[0],
         height: data.size[1],
@@ -114,8 +116,6 @@ export class Viewer {
         getTileUrl: (level, column, row) => `${data.url}/${level}/${column}_${row}.jpg`,
       });
     }
-    if (!this.drawing) this.find(".note").textContent = data.note;
-    this.find(".draw").hidden = !data.drawable;
     this.find(".draw").textContent = data.region.length ? "Add to region" : "Draw region";
     this.find(".erase").hidden = !data.region.length;
     this.showLayer();
@@ -132,19 +132,30 @@ export class Viewer {
     for (const { url } of layer ? [layer, ...layer.top] : []) this.image(url);
   }
 
+  // Returns whether there is such a layer.
+  choose(name) {
+    if (name !== "None" && !this.data.layers.some((layer) => layer.name === name)) return false;
+    kept.layer = name;
+    this.showLayer();
+    return true;
+  }
+
   showLayer() {
-    const layer = (this.layer = this.data.layers.find(({ name }) => name === kept.layer));
+    const named = (wanted) => this.data.layers.find(({ name }) => name === wanted);
+    // A programme that another model does not recover gives way to the attention.
+    const layer = (this.layer = named(kept.layer) ?? (kept.layer === "None" ? undefined : named("Attention")));
     const choices = ["Attention", "Risk", "Tissue", "None"].map((name) => {
       const offered = name === "None" || this.data.layers.some((other) => other.name === name);
       const onclick = () => {
-        kept.layer = name;
-        this.showLayer();
+        this.choose(name);
         this.find(".layers [aria-checked=true]").focus();
       };
       const ariaChecked = name === (layer?.name ?? "None");
       return element("button", { type: "button", role: "radio", ariaChecked, disabled: !offered, onclick }, name);
     });
     this.find(".layers").replaceChildren(...choices);
+    this.showProgrammes();
+    if (!this.drawing) this.find(".note").textContent = this.note;
 
     const legend = this.find(".legend");
     legend.hidden = !layer;
@@ -159,6 +170,22 @@ export class Viewer {
     });
     this.find(".top").replaceChildren(...tiles, element("p", {}, this.ranked?.caption ?? ""));
     this.paint();
+  }
+
+  get note() {
+    return this.layer?.note ?? this.data.note;
+  }
+
+  showProgrammes() {
+    const [menu, programmes] = [this.find(".programmes"), this.data.layers.filter(({ programme }) => programme)];
+    const names = programmes.map(({ name }) => name).join();
+    if (menu.dataset.names !== names) { // New options would close the menu while it is open.
+      const options = programmes.map(({ name, programme }) => new Option(programme, name));
+      menu.replaceChildren(element("option", { value: "", hidden: true }, "Gene programme"), ...options);
+      menu.dataset.names = names;
+    }
+    menu.hidden = !programmes.length;
+    menu.value = this.layer?.programme ? this.layer.name : "";
   }
 
   flyTo({ x, y, side }) {

@@ -49,12 +49,6 @@ def feature_label(feature: str) -> str:
     return feature.removesuffix("_rnaseq").replace("_cnv", " copy number").replace("_mut", " mutation")
 
 
-def fact_words(name: str, value: float) -> str:
-    """A clinical fact as it is written, and as `Covariate.encode` reads it."""
-    words = {"sex": {0: "female", 1: "male"}, "stage": {1: "I", 2: "II", 3: "III", 4: "IV"}}
-    return words.get(name, {}).get(int(value), f"{value:g}")
-
-
 def interval(value: float, lower: float, upper: float, digits: int = 3) -> str:
     if not math.isfinite(value):
         return NOT_ESTIMABLE
