@@ -34,6 +34,7 @@ from flowsurv.prediction.predict import predict, usable
 from flowsurv.prediction.results import Predictions
 from flowsurv.prediction.slide_input import read_slides
 from flowsurv.reporting import exports
+from flowsurv.runtime.memory import enough_memory
 from flowsurv.runtime.progress import Progress, silent
 from flowsurv.slides.bags import Bag, BagSource
 from flowsurv.slides.region import RegionSource
@@ -53,6 +54,7 @@ class Model:
     def __repr__(self) -> str:
         return f"<Model of {self.card.cohort.title}: {', '.join(self.card.layout.modalities)}>"
 
+    @enough_memory()
     def read(
         self,
         slide: BagSource | Iterable[BagSource] | None = None,
@@ -110,6 +112,7 @@ class Model:
         on_notes([*given.notes, *not_scored(cases.refused)])
         return cases
 
+    @enough_memory()
     def predict_many(
         self,
         clinical: Sources | None = None,
@@ -144,10 +147,12 @@ class Model:
         on_notes([*result.notes, *not_scored(result.refused)])
         return result
 
+    @enough_memory()
     def predict(self, cases: Sequence[Case], inputs: str | None = None) -> Predictions:
         """One prediction a case, from all that it has, or from `inputs` (such as `slide`) alone."""
         return Predictions(predict(self.checkpoint, cases, inputs), cases.refused if isinstance(cases, Cases) else {})
 
+    @enough_memory()
     def explain(self, case: Case, inputs: str | None = None) -> Explanation:
         return explain(self.checkpoint, case, inputs or case.inputs)
 

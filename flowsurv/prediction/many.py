@@ -136,7 +136,9 @@ def _case(model: Checkpoint, patient: Patient, encoder: str | None, other_cancer
     refused = [Note("normal-tissue", f"The name {name} marks normal tissue.") for name in names if is_normal(name)]
     slide, samples = _slide(model, patient, encoder, refused), _sample(patient, refused)
     covariates = {name: value for name, value in patient.covariates.items() if _takes(model, name, value, refused)}
-    (case,) = make_cases(model, slide, samples, covariates, patient.case_id, other_cancer=other_cancer, refused=refused)
+    # Whoever lists a file under an id has said that it is that patient's, whatever the file is called.
+    told = {"same_patient": True, "other_cancer": other_cancer}
+    (case,) = make_cases(model, slide, samples, covariates, patient.case_id, refused=refused, **told)
     if any(note.kind == "unseen-level" for note in refused):
         text = "The model has seen no patient like this one, so do not rely on this result."
         return replace(case, notes=[Note("unseen-level", text, Severity.UNRELIABLE), *case.notes])

@@ -103,9 +103,9 @@ def is_bag(path: Path) -> bool:
     return path.suffix.lower() in BAG_SUFFIXES
 
 
-def write_bag(bag: Bag, path: Path) -> None:
+def write_bag(bag: Bag, path: str | Path) -> None:
     """Write the layout that CLAM and TRIDENT read, with the recipe in attributes."""
-    stream_bag(bag, [(slice(None), bag.features)], path)
+    stream_bag(bag, [(slice(None), bag.features)], Path(path))
 
 
 def stream_bag(
@@ -137,9 +137,9 @@ def stream_bag(
         file.attrs["flowsurv_crc32"] = _checksum(file, file["features"], bag.tile_names)
 
 
-def read_bag(path: Path, encoder: str | None = None) -> Bag:
+def read_bag(path: str | Path, encoder: str | None = None) -> Bag:
     """Read a bag from FlowSurv, CLAM, TRIDENT or STAMP. `encoder` names what made it, for a bag that does not say."""
-    with _reading(path):
+    with _reading(path := Path(path)):
         bag = (_read_h5 if path.suffix.lower() == ".h5" else _read_pt)(path, standard_name(encoder or ""))
     return as_bag(replace(bag, source=path), encoder)
 
