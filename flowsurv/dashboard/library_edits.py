@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from flowsurv.checkpoint.store import CARD, load_checkpoint
+from flowsurv.cohorts.cohort_bags import bag_files
+from flowsurv.cohorts.folder import DESCRIPTION, cohort_table, description_of, write_description
 from flowsurv.dashboard import library
 from flowsurv.dashboard.stored_comparisons import comparisons_of
 from flowsurv.errors import FlowSurvError
@@ -23,6 +25,8 @@ def rename(folder: Path, name: str, owner: str, taken: Collection[str]) -> Path:
         folder.rename(target)
     except OSError as error:
         raise FlowSurvError(f"{folder.name} could not be renamed ({error.strerror}). Try another name.") from error
+    if target.parent == library.cohorts_folder(owner):
+        _retitle(target, target.name)
     if target.name.casefold() != folder.name.casefold():
         shutil.rmtree(comparisons_of(target), ignore_errors=True)  # Those of a model that was deleted by hand.
     with suppress(FileNotFoundError):
@@ -66,6 +70,35 @@ def take_model(files: Sequence[Path], owner: str) -> Path:
         for path in filter(Path.is_file, source.glob("[!.]*")):
             shutil.copyfile(path, folder / path.name)
     return target
+
+
+def take_cohort(source: Path, owner: str) -> Path:
+    """Keep an uploaded cohort folder as it is. Bags that were selected together with its tables go into `bags`."""
+    if cohort_table(source, "patients") is None:
+        raise FlowSurvError(
+            f"{DESCRIPTION} came without its patients.csv. Give the cohort's files together, or their zip."
+        )
+    for path in bag_files(source):
+        (source / "bags").mkdir(exist_ok=True)
+        path.replace(source / "bags" / path.name)
+    return keep_cohort(source, [], library.free_name(description_of(source).title, library.cohorts(owner)), owner)
+
+
+def keep_cohort(source: Path, slides: Sequence[Path], name: str, owner: str) -> Path:
+    """Copy a cohort folder and its slides to where the owner's cohorts are kept."""
+    target = library.new_cohort(name, owner)
+    target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with new_folder(target) as folder:
+        shutil.copytree(source, folder, dirs_exist_ok=True)
+        for path in slides:
+            (folder / "slides").mkdir(exist_ok=True)
+            shutil.copyfile(path, folder / "slides" / path.name)
+        _retitle(folder, target.name)
+    return target
+
+
+def _retitle(cohort: Path, title: str) -> None:
+    write_description(cohort, description_of(cohort).model_copy(update={"title": title}))
 
 
 def _check_may_change(folder: Path, owner: str) -> None:

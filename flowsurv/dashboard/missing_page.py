@@ -9,8 +9,9 @@ import streamlit as st
 from flowsurv.api import Model
 from flowsurv.comparison.paper import PAPER, PROTOCOL
 from flowsurv.dashboard import missing_comparison as comparison
-from flowsurv.dashboard.session import current_model, kept, model_folder
-from flowsurv.dashboard.widgets import lazy_tabs, plain, show_figure, show_part
+from flowsurv.dashboard.session import current_model, kept, model_folder, model_title
+from flowsurv.dashboard.study_widgets import Scope, lazy_tabs
+from flowsurv.dashboard.widgets import plain, show_part
 from flowsurv.input_sets import input_sets, members_of, set_name
 from flowsurv.metrics.kaplan_meier import GROUP_NAMES
 from flowsurv.reporting.figures.accuracy import forest, risk_changes
@@ -21,20 +22,22 @@ from flowsurv.runtime.paths import CHECKPOINTS
 
 def show() -> None:
     model = current_model()
-    st.header(plain(model.card.cohort.title), anchor=False)
+    scope = Scope(model_title(model_folder()), model.card.cohort.simulated, model.card.cohort.outcome)
+    st.header(plain(scope.title), anchor=False)
     lazy_tabs(
+        "missing",
         {
-            "By input set": partial(_by_inputs, model),
-            "Patient by patient": partial(_by_patient, model),
-            "Missing rate": partial(comparison.show, model, comparison.missing_rate),
-            "Recovery": partial(comparison.show, model, comparison.recovery),
-            "Baselines": partial(comparison.show, model, comparison.baselines),
-            "Ablations": partial(comparison.show, model, comparison.ablations),
-        }
+            "By input set": partial(_by_inputs, model, scope),
+            "Patient by patient": partial(_by_patient, model, scope),
+            "Missing rate": partial(comparison.show, model, scope, comparison.missing_rate),
+            "Recovery": partial(comparison.show, model, scope, comparison.recovery),
+            "Baselines": partial(comparison.show, model, scope, comparison.baselines),
+            "Ablations": partial(comparison.show, model, scope, comparison.ablations),
+        },
     )
 
 
-def _by_inputs(model: Model) -> None:
+def _by_inputs(model: Model, scope: Scope) -> None:
     card, folder = model.card, model_folder()
     sets = [inputs for inputs in input_sets() if inputs in card.scores]
     estimates = [card.scores[inputs].c_index for inputs in sets]
@@ -48,10 +51,10 @@ def _by_inputs(model: Model) -> None:
         labels = [f"{inputs_label(row.inputs)} ({row.patients})" for row in table.itertuples()]
         colours, title = [INPUT_COLOURS[inputs] for inputs in sets], "Held-out C-index with its 95% interval"
         figure = forest(labels, values, colours, title, 0.5, card.cohort.simulated)
-        show_figure(figure, "c-index-by-inputs", table, card.cohort.simulated)
+        scope.show_figure(figure, "c-index-by-inputs", table)
         st.caption(
-            "The C-index is the chance that, of two patients, the one who died first had the higher risk; 0.5 is a "
-            "coin toss. A set scores every patient who has any of its inputs (their number is in brackets)."
+            "The C-index is the chance that, of two patients, the one whose event came first had the higher risk; "
+            "0.5 is a coin toss. A set scores every patient who has any of its inputs (their number is in brackets)."
         )
     with side:
         if paper := PAPER.get(folder.name) if folder.parent == CHECKPOINTS else None:
@@ -65,8 +68,8 @@ def _by_inputs(model: Model) -> None:
         show_part("notes", card.cohort.notes)
 
 
-def _by_patient(model: Model) -> None:
-    modalities, simulated = model.card.layout.modalities, model.card.cohort.simulated
+def _by_patient(model: Model, scope: Scope) -> None:
+    modalities = model.card.layout.modalities
     if len(modalities) < 2:
         st.info("This model takes one input only, so there is none to go without.")
         return
@@ -84,7 +87,8 @@ def _by_patient(model: Model) -> None:
     moved = table.loc[shift.sort_values(ascending=False).index].query("group_with != group_without")
     chart, side = st.columns(2, gap="medium")
     with chart:
-        show_figure(risk_changes(table, full, reduced, groups, simulated), "with-and-without", table, simulated)
+        figure = risk_changes(table, full, reduced, groups, scope.simulated)
+        scope.within(inputs=inputs_label(full), lost=f"Without {lost}").show_figure(figure, "risk-changes", table)
     with side:
         figures = [
             ("Change risk group", f"{len(moved) / len(table):.0%}", f"{len(moved)} of {len(table)} held-out patients"),
@@ -93,4 +97,4 @@ def _by_patient(model: Model) -> None:
         show_part("figures", figures)
         names = {"case_id": "Patient", "group_with": f"With {lost}", "group_without": "Without", "time": "Months"}
         listed = moved[list(names)].round(1).rename(columns=names)
-        st.dataframe(listed.assign(Outcome=moved["event"].map({1: "Died", 0: "Alive"})), hide_index=True, height=350)
+        st.dataframe(listed.assign(Outcome=scope.fates(moved["event"])), hide_index=True, height=350)

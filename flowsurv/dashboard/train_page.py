@@ -1,148 +1,91 @@
-"""The Train page: get a cohort, check it, and train on it in the background."""
+"""The Train page: choose a cohort, read its check-up, and train on it in the background."""
 
-import re
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import streamlit as st
 
-from flowsurv.cohorts.cohort import Cohort, load_cohort
-from flowsurv.cohorts.columns import MONTHS, parse_roles
-from flowsurv.cohorts.public.build import get_cohort
-from flowsurv.cohorts.public.tcga_sources import STUDIES, TERMS
 from flowsurv.dashboard import library, process_jobs
-from flowsurv.dashboard.session import card_of, cohort_stamp, cohorts, kept, models, use_model, workspace
-from flowsurv.dashboard.widgets import RNA_UNITS, cohort_upload, plain, refusals, show_job, show_part
-from flowsurv.dashboard.workspace import UPLOADED
+from flowsurv.dashboard.cohort_checkup import CheckUp, check_up
+from flowsurv.dashboard.cohort_columns import on_data_page
+from flowsurv.dashboard.cohort_page import HELD_OUT
+from flowsurv.dashboard.session import card_of, cohorts, kept, model_title, models, page_file, workspace
+from flowsurv.dashboard.study_widgets import ask_name, forget_job, go_to, show_job
+from flowsurv.dashboard.widgets import plain, refusals, show_part
+from flowsurv.errors import Option
 from flowsurv.training.train import train
 
-
-@dataclass(frozen=True)
-class _CheckUp:
-    """What the page keeps of a cohort, which is not its genes or its bags."""
-
-    figures: list[tuple[str, int, str]]
-    summary: str
-    notes: list[str]
-
-    @classmethod
-    def of(cls, cohort: Cohort) -> Self:
-        patients, deaths = cohort.patients, int(cohort.patients["event"].sum())
-        figures = [
-            ("Patients", len(patients), "simulated" if cohort.description.simulated else ""),
-            ("Deaths", deaths, f"{len(patients) - deaths} censored"),
-            ("With a slide", len(cohort.bags), cohort.recipe.encoder if cohort.recipe else ""),
-            ("With genes", len(cohort.genes), f"{cohort.genes.shape[1]:,} features"),
-        ]
-        return cls(figures, cohort.summary(), [*cohort.description.notes, *map(str, cohort.notes)])
+_JOB = "train"
+_PRESETS = {"": "Default", "paper": "As in the paper"}
+_CONTROLS = {"parent": "“Start from”", "preset": "“Settings”", "seed": "“Seed”"}
 
 
 def show() -> None:
     st.header("Train a model", anchor=False)
-    left, right = st.columns([2, 3], gap="large")
-    with left:
-        st.subheader("1. Choose a cohort", anchor=False)
-        name, reading = _choose_cohort()
-        _download()
-    with right:
-        st.subheader("2. Check it", anchor=False)
-        cohort = None
-        with st.container(), refusals():
-            cohort = _check_up(cohorts()[name], reading) if name else None
-            if cohort is None:
-                st.caption("Its patients, deaths and inputs show here.")
-        st.subheader("3. Train", anchor=False)
-        _train(name, cohort, reading)
+    found, job = cohorts(), workspace().jobs.get(_JOB)
+    form, report = st.columns([1, 3], gap="large")
+    with form:
+        look = {"index": None, "placeholder": "Choose a cohort" if found else "None yet"}
+        changed = {"disabled": bool(job and job.running), "on_change": partial(forget_job, _JOB)}
+        name = kept(st.selectbox, "Cohort", "train.cohort", options=list(found), **look, **changed)
+        st.page_link(page_file("data"), label="Bring in or download a cohort", icon=":material/upload:")
+    with report:
+        running = show_job(_JOB, _wording)
+        if running:
+            st.caption("This goes on if you leave the page or reload it.")
+        elif job and job.result:
+            _show_result(job.result)
+        checked = check_up(found[name], _wording) if name else None
+        if checked and not checked.description.has_outcomes:
+            st.error("These patients have no outcomes, so no model can learn from them.", icon=":material/error:")
+        elif name is None:
+            st.info("Choose a cohort. Its patients, outcomes and inputs then show here.")
+    with form, refusals():
+        _settings(found.get(name), checked, changed)
 
 
-def _choose_cohort() -> tuple[str | None, dict[str, Any]]:
-    """Its name, and what `load_cohort` needs to be told of it."""
-    found, fetched = cohorts(), workspace().jobs.get("download")
-    default = UPLOADED if UPLOADED in found else fetched.result.name if fetched and fetched.result else None
-    hint = "Choose a cohort" if found else "None yet: download or upload one"
-    name = kept(st.selectbox, "Cohort", "cohort.trained", default, options=list(found), index=None, placeholder=hint)
-    cohort_upload()
-    if name is None:
-        return None, {}
-    with st.expander("Where the files do not say"):
-        automatic = {"index": None, "placeholder": "Automatic"}
-        reading = {
-            "encoder": kept(st.text_input, "Encoder", f"cohort.{name}.encoder", "", placeholder="What made the bags"),
-            "time_unit": kept(st.selectbox, "Time unit", f"cohort.{name}.time", options=list(MONTHS), **automatic),
-            "unit": kept(st.selectbox, "RNA unit", f"cohort.{name}.unit", options=RNA_UNITS, **automatic),
-            "columns": kept(st.text_input, "Columns", f"cohort.{name}.columns", "", placeholder="time=OS, event=dead"),
-        }
-    return name, {option: value.strip() for option, value in reading.items() if value and value.strip()}
+def _wording(option: Option) -> str | None:
+    return _CONTROLS.get(option.name) or on_data_page(option)
 
 
-def _arguments(reading: dict[str, Any]) -> dict[str, Any]:
-    roles = [role.strip() for role in reading.get("columns", "").split(",") if role.strip()]
-    return reading | {"columns": parse_roles(roles)}
-
-
-def _download() -> None:
-    """Colorectal tiles have no pinned download, so that cohort is built on the command line."""
-    titles = {name: study.title for name, study in STUDIES.items() if study.hipt_bags}
-    titles["simulated"] = "Simulated cohort"
-    offered = [name for name in titles if not (library.cohorts_folder() / name).exists()]
-    jobs = workspace().jobs
-    with st.container(border=True):
-        if show_job(jobs.get("download")):
-            return
-        if not offered:
-            st.caption("Every public cohort is downloaded.")
-            return
-        name = st.selectbox("Or get a public cohort", offered, format_func=titles.__getitem__)
-        made = name == "simulated"
-        st.caption("Made on this machine, in some minutes." if made else f"Downloaded from GitHub. {TERMS}")
-        if st.button("Generate" if made else "Download", icon=":material/download:"):
-            workspace().choices.pop("cohort.trained", None)
-            jobs["download"] = process_jobs.start(
-                "Starting", partial(get_cohort, name), library.cohorts_folder() / name
-            )
-            st.rerun()
-
-
-def _check_up(folder: Path, reading: dict[str, Any]) -> _CheckUp:
-    def load() -> _CheckUp:
-        return _CheckUp.of(load_cohort(folder, **_arguments(reading)))
-
-    with st.spinner("Reading the cohort"):
-        key = (cohort_stamp(folder), tuple(reading.items()))
-        cohort = workspace().remembered("check-up", key, load)
-    show_part("figures", cohort.figures)
-    st.markdown("  \n".join(map(plain, cohort.summary.splitlines())))
-    show_part("notes", cohort.notes)
-    return cohort
-
-
-def _train(source: str | None, cohort: _CheckUp | None, reading: dict[str, Any]) -> None:
-    space = workspace()
-    job = space.jobs.get("train")
-    if show_job(job):
-        st.caption("This goes on if you leave the page or reload it.")
-        return
-    if job and job.result and job.result in models().values():
-        name = next(name for name, folder in models().items() if folder == job.result)
-        with st.container(border=True):
-            st.success(f"{plain(name)} is trained, and is in the list of models.", icon=":material/check:")
-            show_part("scores", card_of(job.result), True)
-            st.button("Use this model", on_click=use_model, args=(name,), disabled=st.session_state["model"] == name)
-    stem = re.sub(r"[\W_]+", "-", source or "model").strip("-").lower()[:50]
-    free = next(f"{stem}-{number}" for number in range(1, len(models()) + 2) if f"{stem}-{number}" not in models())
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        name = st.text_input("Name of the new model", free)
-        seed = st.number_input("Seed", 0, 2**32 - 1, 0, width=130)
-        start = st.button("Train", type="primary", disabled=cohort is None, icon=":material/play_arrow:")
-    st.caption(
-        "One model is trained for each fold and scored on the patients that it never saw. "
-        + ("A model of an uploaded cohort is listed for this browser only." if source == UPLOADED else "")
+def _settings(cohort: Path | None, checked: CheckUp | None, changed: dict[str, Any]) -> None:
+    space, found = workspace(), models()
+    look = {"format_func": lambda name: model_title(found[name]), "index": None, "placeholder": "Nothing"}
+    hint = "A model of the same cancer lets a small study keep what that model knows."
+    parent = found.get(
+        kept(st.selectbox, "Start from", "train.parent", options=list(found), help=hint, **look, **changed)
     )
-    if start and source and cohort:
-        with refusals():
-            out = library.new_model(name.strip(), space.name, private=source == UPLOADED)
-            call = partial(train, cohorts()[source], seed=seed, **_arguments(reading))
-            space.jobs["train"] = process_jobs.start("Training", call, out)
-            st.rerun()
+    hint = "The paper's settings are there to reproduce it. They take much longer."
+    look = {"options": list(_PRESETS), "format_func": _PRESETS.get, "help": hint}
+    preset = kept(st.selectbox, "Settings", "train.preset", "", **look, **changed)
+    seed = kept(st.number_input, "Seed", "train.seed", 0, min_value=0, max_value=2**32 - 1, **changed)
+    wish = library.free_name(f"{cohort.name} model" if cohort else "My model", found)
+    name = ask_name("Name of the new model", "train.name", wish)
+    is_ready = checked is not None and checked.untrainable is None and not changed["disabled"]
+    start = st.button("Train", type="primary", disabled=not is_ready, icon=":material/play_arrow:")
+    private = any(library.is_private(folder, space.name) for folder in (cohort, parent) if folder)
+    st.caption(
+        "One model is trained for each fold of the cohort, and scored on the patients that it never saw. "
+        + ("The result is listed for this browser only." if private else "Everyone who uses this server can use it.")
+    )
+    if start and cohort:
+        out = library.new_model(name, space.name, private)
+        chosen = {option: value for option, value in {"parent": parent, "preset": preset}.items() if value}
+        job = process_jobs.start("Training", partial(train, cohort, seed=seed, **chosen), out)
+        space.jobs[_JOB] = library.reserve(job, *filter(None, [cohort, parent, out]))
+        st.rerun()
+
+
+def _show_result(folder: Path) -> None:
+    """Nothing, if the model has been renamed or deleted since."""
+    if not (name := next((name for name, other in models().items() if other == folder), None)):
+        return
+    choices = workspace().choices
+    if choices.get("train.name", "").strip() == folder.name:
+        del choices["train.name"]
+    with st.container(border=True):
+        st.success(f"{plain(name)} is trained, and is in the list of models.", icon=":material/check:")
+        show_part("scores", card_of(folder), True)
+        if st.button("Use this model and see its results", type="primary"):
+            go_to("cohort", model=name, cohort_scored=HELD_OUT)
