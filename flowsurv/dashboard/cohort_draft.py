@@ -4,8 +4,8 @@ The files lie in the workspace, and the choices about them are named `draft.…`
 """
 
 import hashlib
-import secrets
 import shutil
+import time
 import zipfile
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -59,7 +59,7 @@ def _is_collection(archive: Path) -> bool:
 
 def _add(space: Workspace, entries: list[Path]) -> None:
     """A file takes the place of an earlier one of its name."""
-    folder = space.uploads.setdefault(DRAFT, space.folder / f"{DRAFT}-{secrets.token_hex(4)}" / "files")
+    folder = space.uploads.setdefault(DRAFT, space.folder / f"{DRAFT}-{time.time_ns()}" / "files")
     space.make_folder(folder)
     for entry in entries:
         shutil.rmtree(folder / entry.name, ignore_errors=True)
@@ -87,7 +87,7 @@ def discard(space: Workspace) -> None:
 def encoding_order(space: Workspace, recipe: Recipe, mpp: float | None) -> Order:
     """Each way to encode has its own folder, so that a cancelled run resumes and no bag of another kind is taken."""
     name = hashlib.sha256(repr((recipe, mpp)).encode()).hexdigest()[:12]
-    return Order(space.uploads[DRAFT].with_name(f"bags-{name}"), recipe, mpp)
+    return Order(space.uploads[DRAFT].with_name(f"bags_{name}"), recipe, mpp)
 
 
 def encode(slides: Sequence[Path], order: Order, progress: Progress) -> list[Note]:
@@ -112,9 +112,9 @@ def check(draft: Path, files: Files, reading: Mapping[str, Any], progress: Progr
         if len(given[kind]) > 1:
             names = " and ".join(path.name for path in given[kind][:2])
             raise FlowSurvError(f"{names} are of a kind of which a cohort takes one. Remove one of them.")
-    for old in draft.parent.glob("checked-*"):
+    for old in draft.parent.glob("checked_*"):
         shutil.rmtree(old, ignore_errors=True)
-    folder = draft.with_name(f"checked-{secrets.token_hex(4)}") / "This cohort"
+    folder = draft.with_name(f"checked_{time.time_ns()}") / "This cohort"
     cohort = make_cohort(
         [*given["clinical"], *given["both"]] or None,
         folder,

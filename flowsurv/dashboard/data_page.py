@@ -58,7 +58,7 @@ def _get_public() -> None:
     offered = [name for name in titles if not (library.cohorts_folder() / name).exists()]
     space = workspace()
     if (job := space.jobs.get("download")) and job.result:
-        space.choices |= {_SHOWN: name for name, folder in cohorts().items() if folder == job.result}
+        space.choices[_SHOWN] = job.result.name
         forget_job("download")
     if show_job("download") or not offered:
         return

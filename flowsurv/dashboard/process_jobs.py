@@ -11,6 +11,7 @@ from pathlib import Path
 from flowsurv.errors import FlowSurvError
 from flowsurv.files.atomic import new_folder
 from flowsurv.runtime.jobs import CancelledError, Job
+from flowsurv.runtime.memory import enough_memory
 
 _SPAWN = multiprocessing.get_context("spawn")  # A fork would copy the locks of the server's threads.
 
@@ -47,7 +48,8 @@ def start(task: str, call: Callable[..., object], out: Path, replace: bool = Fal
 def _run(call: Callable[..., object], out: Path, sender: Connection) -> None:
     threading.Thread(target=_end_with_dashboard, daemon=True).start()
     try:
-        call(out, progress=lambda *step: sender.send(step))
+        with enough_memory():
+            call(out, progress=lambda *step: sender.send(step))
     except FlowSurvError as error:
         sender.send(error)
 

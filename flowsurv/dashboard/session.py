@@ -16,7 +16,7 @@ from flowsurv.cohorts.folder import read_outcomes
 from flowsurv.dashboard import library
 from flowsurv.dashboard.guard import COOKIE
 from flowsurv.dashboard.slots import Slots
-from flowsurv.dashboard.workspace import UPLOADED, Workspace
+from flowsurv.dashboard.workspace import Workspace
 from flowsurv.dashboard.workspaces import WORKSPACES
 from flowsurv.errors import FlowSurvError
 from flowsurv.runtime.paths import CHECKPOINTS, ROOT
@@ -82,7 +82,7 @@ def card_of(folder: Path) -> Card:
 def model_title(folder: Path) -> str:
     """Every page lists every model, so one that cannot be read must still have a title."""
     if folder.parent != CHECKPOINTS:
-        return f"{folder.name} (trained here)"
+        return folder.name
     try:
         return card_of(folder).cohort.title
     except FlowSurvError:
@@ -114,8 +114,7 @@ def current_model() -> Model:
 
 def cohorts() -> dict[str, Path]:
     """This user's own, and those that everyone is offered."""
-    uploaded = workspace().uploads.get("cohort")
-    return library.cohorts(workspace().name) | ({UPLOADED: uploaded} if uploaded else {})
+    return library.cohorts(workspace().name)
 
 
 def cohort_stamp(folder: Path) -> Hashable:

@@ -13,12 +13,15 @@ _PAGES = {
     "case": ("Case", "person"),
     "cohort": ("Cohort", "groups"),
     "missing": ("Missing modalities", "join_left"),
+    "data": ("Your data", "upload"),
     "train": ("Train", "model_training"),
     "models": ("Models", "inventory_2"),
 }
 _TITLE_FITS = 33
 """Characters in the box that shows the model, which cannot wrap."""
-_STYLE = "".join(path.read_text(encoding="utf-8") for path in (STATIC / "page.css", TEMPLATES / "parts.css"))
+_STYLE = "".join(
+    path.read_text(encoding="utf-8") for path in (STATIC / "page.css", TEMPLATES / "parts.css", STATIC / "studies.css")
+)
 
 
 def show() -> None:

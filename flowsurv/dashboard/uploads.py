@@ -18,7 +18,7 @@ MAX_SERVER_BYTES = 200 * 10**9
 SPARE_BYTES = 500_000_000
 _REMEDIES = {
     "slide": "Start the dashboard with --slides, and pick the slide from that folder.",
-    "cohort": "Start the dashboard with --cohorts, and choose the cohort from that folder.",
+    "cohort": "Give them a few at a time, or start the dashboard with --cohorts.",
 }
 
 
@@ -44,7 +44,7 @@ async def store(
         raise FlowSurvError("That upload is finished. Choose all the files again.")
     name = re.sub(r'[<>:"/\\|?*\x00-\x1f]', "_", name).strip(". ") or "file"
     name = "_" * names_a_device(name) + name
-    target = batch / "bags" / name if slot == "cohort" and name.lower().endswith((".h5", ".pt")) else batch / name
+    target = batch / name
     try:
         check_room(workspace, slot, batch, stated_size)
         workspace.make_folder(target.parent)

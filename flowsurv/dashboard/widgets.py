@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import pandas as pd
@@ -78,10 +78,6 @@ def upload_box(slot: str, label: str, hint: str, several: bool = False) -> None:
     )
 
 
-def cohort_upload() -> None:
-    upload_box("cohort", "Your own cohort", "patients.csv, genes.csv and bags, selected together", several=True)
-
-
 @st.fragment(run_every=1)
 def show_progress(job: Job, shown: object = None) -> None:
     """A live bar with a Cancel button. The page reruns when the job ends, or has a newer partial result."""
@@ -94,28 +90,6 @@ def show_progress(job: Job, shown: object = None) -> None:
         st.progress(min(1, job.done / (job.total or 1)), plain(words))
         # A callback, since the rerun above would drop a click that comes together with a newer partial result.
         st.button("Cancel", key=f"cancel-{id(job)}", icon=":material/close:", on_click=job.cancel)
-
-
-def show_job(job: Job | None, wording: Wording = NO_CONTROLS) -> bool:
-    """Its progress, or why it ended without a result. Returns whether it still runs."""
-    if job and job.running:
-        show_progress(job)
-        return True
-    if job and job.cancelled:
-        st.info("Cancelled. Nothing was saved.")
-    elif job and job.error:
-        show_refusal(job.error, wording)
-    return False
-
-
-def lazy_tabs(tabs: dict[str, Callable[[], None]]) -> None:
-    """Only the open tab is computed."""
-    for tab, draw in zip(
-        st.tabs(list(tabs), key=f"tabs-{next(iter(tabs))}", on_change="rerun"), tabs.values(), strict=True
-    ):
-        if tab.open:
-            with tab:
-                draw()
 
 
 def download(label: str, name: str, make: Make, type: str = "tertiary", holder: dict[str, Any] | None = None) -> None:
@@ -140,15 +114,3 @@ def csv(table: pd.DataFrame) -> str:
 def show_chart(figure: go.Figure, key: str, **options: Any) -> None:
     options = {"height": figure.layout.height} | options
     st.plotly_chart(figure, key=key, theme=None, config={"displayModeBar": False}, **options)
-
-
-def show_figure(figure: go.Figure, name: str, data: pd.DataFrame, simulated: bool) -> None:
-    """A chart, with itself as SVG and PNG and its data as CSV to download."""
-    from flowsurv.reporting.figures.static import render
-
-    show_chart(figure, name)
-    stem = f"simulated-{name}" if simulated else name
-    with st.container(horizontal=True, horizontal_alignment="right", key=f"files-{name}"):
-        for kind in ("svg", "png"):
-            download(kind.upper(), f"{stem}.{kind}", partial(render, figure, kind))
-        download("CSV", f"{stem}.csv", partial(csv, data))

@@ -15,8 +15,6 @@ from flowsurv.runtime.paths import cache_folder
 
 SLOTS = ("cohort", "model", "weights")
 """Those that are no part of the case."""
-UPLOADED = "Uploaded cohort"
-"""The name of its folder, which is a cohort's title."""
 
 
 class Workspace(Slots):
@@ -48,7 +46,7 @@ class Workspace(Slots):
 
     def batch_folder(self, slot: str, batch: int) -> Path:
         """Where files that were chosen together arrive."""
-        return self.folder / f"{slot}-{batch}" / (UPLOADED if slot == "cohort" else slot)
+        return self.folder / f"{slot}-{batch}" / slot
 
     def make_folder(self, folder: Path) -> None:
         """Inside this workspace's own, which the machine's other users cannot read."""

@@ -77,3 +77,9 @@ def new_user(browser, request):
 @pytest.fixture
 def page(new_user):
     return new_user()
+
+
+@pytest.fixture(scope="package")
+def copied_model(home, small_model):
+    """The name under which the server offers the small model."""
+    return shutil.copytree(small_model, home / "data" / "models" / "copied").name

@@ -11,13 +11,10 @@ from flowsurv.cohorts.endpoints import Endpoint
 from flowsurv.metrics.calibration import CURVE_MONTHS, YEARS, reached
 from flowsurv.metrics.kaplan_meier import kaplan_meier
 from flowsurv.reporting.figures.marks import axes, band, faint, line, points, whiskers, words
-from flowsurv.reporting.figures.style import GREY, GROUP_COLOURS, INK, INPUT_COLOURS, inputs_label, interval
+from flowsurv.reporting.figures.style import GREY, INK, INPUT_COLOURS, inputs_label, interval
 from flowsurv.reporting.study_tables import survival_words
 
 _SHARE = {"range": [0, 1.02], "tickformat": ".0%"}
-_CLASS_COLOURS = {"Censored": GREY} | dict(
-    zip(("Died late", "Died midway", "Died early"), GROUP_COLOURS[3], strict=True)
-)
 
 
 def forest(
@@ -120,17 +117,3 @@ def missing_rates(table: pd.DataFrame, limits: list[float], simulated: bool) -> 
         band(figure, part["rate"] / 100, (part["lower"], part["upper"]), name, faint(colour, 0.13))
         line(figure, part["rate"] / 100, part["c_index"], name, "%{y:.3f}", color=colour, width=2.5)
     return figure.update_layout(hovermode="x unified")
-
-
-def latents(table: pd.DataFrame, source: str, simulated: bool) -> go.Figure:
-    """The real or the recovered points of one modality's `latents`, on axes that hold both."""
-    x, y = (
-        {"title": title, "range": [table[name].min() - 0.5, table[name].max() + 0.5]}
-        for name, title in {"x": "First latent axis", "y": "Second latent axis"}.items()
-    )
-    figure = axes(x, y, simulated, 350)
-    for name, colour in _CLASS_COLOURS.items():
-        part = table[(table["source"] == source) & (table["class"] == name)]
-        marker = {"color": colour, "size": 8, "opacity": 0.35 if colour == GREY else 0.9}
-        points(figure, part["x"], part["y"], name, marker, text=part["case_id"].map(html.escape), hoverinfo="text")
-    return figure
