@@ -14,7 +14,8 @@ import numpy as np
 import typer
 from PIL import Image
 
-from flowsurv.checkpoint.store import Checkpoint, load_checkpoint, shipped_names
+from flowsurv.checkpoint.catalogue import shipped_names
+from flowsurv.checkpoint.store import Checkpoint, load_checkpoint
 from flowsurv.errors import FlowSurvError
 from flowsurv.identifiers import barcode
 from flowsurv.prediction.slide_input import read_slides

@@ -15,6 +15,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from flowsurv.checkpoint.card import FORMAT_VERSION, Card
+from flowsurv.checkpoint.catalogue import CARD, shipped_names
 from flowsurv.checkpoint.recognition import Evidence, Known, by_fingerprints, by_risks, weigh
 from flowsurv.cohorts.covariates import Covariates
 from flowsurv.cohorts.fingerprints import Fingerprints, outcomes_digest
@@ -30,7 +31,8 @@ from flowsurv.runtime.device import best_device
 from flowsurv.runtime.memory import enough_memory
 from flowsurv.runtime.paths import CHECKPOINTS
 
-FILES = CARD, WEIGHTS, HELDOUT = "card.json", "weights.safetensors", "heldout.csv"
+WEIGHTS, HELDOUT = "weights.safetensors", "heldout.csv"
+FILES = CARD, WEIGHTS, HELDOUT
 _TEXT_COLUMNS = ("case_id", "type")
 _PRINTS = "fingerprints."
 
@@ -108,7 +110,7 @@ class Checkpoint:
 
     def save(self, folder: Path, overwrite: bool = False) -> None:
         check_target(folder, overwrite)
-        with new_folder(folder, FILES if overwrite else ()) as partial:
+        with new_folder(folder, FILES if overwrite else (), last=CARD) as partial:
             self.write(partial)
 
     def write(self, folder: Path) -> None:
@@ -147,10 +149,6 @@ def check_target(folder: Path, overwrite: bool) -> None:
             remedy="Choose another folder, or replace it with {option}.",
         )
     check_free(folder, FILES if overwrite else ())
-
-
-def shipped_names() -> list[str]:
-    return sorted(card.parent.name for card in CHECKPOINTS.glob(f"[!.]*/{CARD}"))
 
 
 def find_checkpoint(name: str | Path) -> Path:
