@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import flowsurv
-from flowsurv.cli import app, compare, data, embed, evaluate, models, predict, train
+from flowsurv.cli import app, compare, data, embed, evaluate, models, predict, recalibrate, train
 from flowsurv.cli.console import as_flag, note, print_in_any_encoding
 from flowsurv.cli.device import with_device
 from flowsurv.errors import FlowSurvError
@@ -23,7 +23,7 @@ cli = typer.Typer(
 )
 for command in (app.app, models.models):
     cli.command()(command)
-for command in (predict.predict, embed.embed, train.train, evaluate.evaluate, evaluate.recalibrate, compare.compare):
+for command in (predict.predict, embed.embed, train.train, evaluate.evaluate, recalibrate.recalibrate, compare.compare):
     cli.command()(with_device(command))
 cli.add_typer(data.commands, name="data")
 
