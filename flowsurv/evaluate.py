@@ -31,7 +31,7 @@ class Evaluation:
     model: Checkpoint = field(repr=False)
     cohort: CohortDescription
     covariates: Covariates
-    """Those of the scored patients, for subgroups and adjustment."""
+    """Those that differ between the scored patients, for subgroups and adjustment."""
     rows: pd.DataFrame
     """As a checkpoint's held-out rows. Those of a scored cohort add survival every three months to five years."""
     unseen_by: pd.Series = field(repr=False)
@@ -96,8 +96,8 @@ def evaluate(
     loaded = read_for(model, cohort, encoder, reference, **options)
     scored, description = score_cohort(model, loaded, progress), loaded.description
     notes = [*scored.notes, *_caveats(model, description, scored.rows)]
-    paired = _paired(scored.rows, peers)
-    return Evaluation(model, description, description.covariates, scored.rows, scored.unseen_by, notes, paired)
+    covariates, paired = description.covariates.seen_in(_patients(scored.rows)), _paired(scored.rows, peers)
+    return Evaluation(model, description, covariates, scored.rows, scored.unseen_by, notes, paired)
 
 
 def heldout_evaluation(checkpoint: AnyModel, peers: Source | None = None) -> Evaluation:

@@ -94,7 +94,7 @@ def fold_mean_samples(rows: pd.DataFrame, seed: int = 0) -> np.ndarray:
         )
         for index, (_, part) in enumerate(rows.sort_values("case_id").groupby("fold"))
     ]
-    return pd.DataFrame(folds, columns=range(RESAMPLES + 1), dtype=float).mean().to_numpy()
+    return pd.DataFrame(np.reshape(folds, (-1, RESAMPLES + 1))).mean().to_numpy()
 
 
 def paired_samples(ours: pd.DataFrame, theirs: pd.DataFrame, seed: int = 0) -> np.ndarray:

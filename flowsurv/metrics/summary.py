@@ -96,8 +96,10 @@ def measures_table(measures: Mapping[str, Measures]) -> pd.DataFrame:
     rows = [{"inputs": name} | own.model_dump(mode="json", exclude={"calibration"}) for name, own in measures.items()]
     table = pd.json_normalize(rows, sep="_").dropna(how="all", axis=1).rename(columns={"deaths": "events"})
     table = table.rename(columns=lambda name: name.removesuffix("_value"))
-    first = ["inputs", "patients", "events"]
-    return table[first + sorted(set(table.columns) - set(first))]
+    leading = ("inputs", "patients", "events", "c_index", "observed_expected", "added_value")
+    order = [name for start in leading for name in table if name.startswith(start) and "_by_month" not in name]
+    table = table[list(dict.fromkeys([*order, *table]))]
+    return table.map(lambda cell: ", ".join(cell) if isinstance(cell, list) else cell)
 
 
 def _mean(values: list[float]) -> float | None:

@@ -48,7 +48,7 @@ def write_study(result: Evaluation, out: str | Path, wording: Wording = in_pytho
     inputs, tables = main_inputs(result), _tables(result)
     subgroups = tables["subgroups"][tables["subgroups"]["inputs"] == inputs]
     figures, drawings = _figures(result, inputs, subgroups), {}
-    with new_folder(Path(out)) as folder:
+    with new_folder(Path(out), last="report.html") as folder:
         for name in ("tables", "figures"):
             (folder / name).mkdir()
         for done, kind in enumerate(("svg", "pdf"), start=1):

@@ -38,11 +38,13 @@ def agreement(m: Calibration, outcome: Endpoint) -> str:
     """Predicted against observed, in one sentence."""
     if (found := m.observed_expected) is None:
         return f"Predicted against observed {outcome.curve.lower()} is {NOT_ESTIMABLE}."
-    verdict = "too hopeful" if found.lower > 1 else "too gloomy" if found.upper < 1 else "in line with what happened"
+    verdict = "these patients do not show the curves to be too high or too low"
+    if not found.lower <= 1 <= found.upper:
+        verdict = f"the curves are too {'hopeful' if found.value > 1 else 'gloomy'}"
     row = calibration_row(m)
     return (
         f"Predicted {survival_words(outcome, found.month)} is {row['Predicted']}, and {row['Observed']} was observed. "
-        f"The ratio of observed to expected {outcome.events} is {row['Observed/expected']}: the curves are {verdict}."
+        f"The ratio of observed to expected {outcome.events} is {row['Observed/expected']}: {verdict}."
     )
 
 
@@ -54,7 +56,7 @@ def addition(added: AddedValue | None, inputs: str) -> str:
     p = row["Likelihood-ratio p"]
     return (
         f"Adjusted for {row['Adjusted for']}, one standard deviation of the score from {score} has a hazard ratio of "
-        f"{row['Hazard ratio per SD']} (likelihood-ratio p{' = ' if p[0].isdigit() else ' '}{p}). "
+        f"{row['Hazard ratio per SD']}, with a likelihood-ratio p{' = ' if p[0].isdigit() else ' '}{p}. "
         f"The gain in C-index over the clinical model is {row['Gain in C']}."
     )
 

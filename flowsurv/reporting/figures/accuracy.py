@@ -35,7 +35,7 @@ def forest(
     for row, (label, (value, lower, upper), colour) in enumerate(zip(labels, values, colours, strict=True)):
         # The words stand above the line, so that a narrow screen keeps its whole width for the lines.
         words(figure, label, row - 0.14, "left")
-        line(figure, [null, null], [row - 0.17, row + 0.3], "", color=GREY, width=1.5)
+        line(figure, [null, null], [row - 0.1, row + 0.3], "", color=GREY, width=1.5)
         if null or np.isfinite(value):  # A row with no difference is the one that the others are paired with.
             words(figure, interval(value, lower, upper, 2 if ratio else 3), row - 0.14, "right")
         if np.isfinite(value):
