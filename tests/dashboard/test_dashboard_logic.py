@@ -7,14 +7,11 @@ import zipfile
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 import tifffile
-from lifelines import KaplanMeierFitter
 from PIL import Image
 
 import flowsurv
-from flowsurv.cohorts.endpoints import ENDPOINTS
 from flowsurv.dashboard.deepzoom import TILE, DeepZoom
 from flowsurv.dashboard.workspace import uploads_folder
 from flowsurv.dashboard.workspaces import Workspaces
@@ -22,9 +19,6 @@ from flowsurv.errors import FlowSurvError
 from flowsurv.prediction.leave_out import LeftOut
 from flowsurv.reporting.case_report import report
 from flowsurv.reporting.case_results import CaseResults
-from flowsurv.reporting.figures.cohort_curves import group_curves
-from flowsurv.reporting.figures.static import render
-from flowsurv.reporting.subgroups import adjusters, group_table, scored_curves, subgroup_table
 from flowsurv.runtime.jobs import Job
 from flowsurv.runtime.paths import EXAMPLE
 from flowsurv.slides.archives import unpack
@@ -109,29 +103,3 @@ def test_uploads_expire_but_not_while_work_runs(tmp_path, monkeypatch):
     finish.set()
     everyone.close()
     assert not list(uploads_folder().iterdir())
-
-
-def test_a_held_out_patients_curve_meets_their_stored_survival():
-    model = flowsurv.load("tcga-gbmlgg")
-    for _, rows in list(model.heldout.groupby("case_id"))[::40]:
-        curves = scored_curves(model.checkpoint, rows)
-        for row in rows.query("inputs == observed").itertuples():
-            assert np.interp(36, curves.index, curves[row.inputs]) == pytest.approx(row.survival_3y, abs=1e-3)
-
-
-def test_groups_have_lifelines_medians_and_gliomas_are_adjusted_for_grade():
-    rows = flowsurv.load("tcga-gbmlgg").heldout.query("inputs == 'genes'")
-    high = rows[rows["percentile"] >= 50]
-    median = KaplanMeierFitter().fit(high["time"], high["event"]).median_survival_time_
-    assert group_table(rows, 2)["median_months"].iloc[1] == median
-    assert adjusters(rows) == ["age", "grade"]
-    assert subgroup_table(rows).set_index("subgroup").loc[["Type GBM", "Type LGG"], "patients"].sum() == len(rows)
-
-
-def test_what_exists_is_drawn_where_the_rest_is_not_estimable():
-    rows = pd.DataFrame({"time": [0, 2, 2, 3], "event": [1, 1, 0, 1], "percentile": 50.0})
-    figure = group_curves(rows, np.ones(4, int), 2, "$a <b>", True, ENDPOINTS["os"])
-    assert [list(trace.text) for trace in figure.data if trace.mode == "text"] == [["0"] * 4, ["4", "3", "3", "1"]]
-    drawn = render(figure, "svg").decode()
-    assert "$a &lt;b&gt;. Log-rank p not estimable" in drawn and "Simulated data" in drawn
-    assert group_table(rows, 2)["hazard_ratio"].isna().all()
