@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from flowsurv.cli.console import note, progress_bars
+from flowsurv.cli.console import as_flag, note, progress_bars
 from flowsurv.cli.options import Scheduler, Workers
 from flowsurv.runtime.progress import silent
 
@@ -49,7 +49,7 @@ def embed(
     with progress_bars() as progress:
         overall = progress if len(slides) > 1 else silent
         overall("Slides", 0, len(slides))
-        for done, outcome in enumerate(embed_all(slides, order, workers, scheduler, progress), start=1):
+        for done, outcome in enumerate(embed_all(slides, order, workers, scheduler, progress, as_flag), start=1):
             counts[outcome.status] += 1
             if outcome.status == "failed":
                 failures.append(outcome)

@@ -46,6 +46,10 @@ class SlideInput:
     def warnings(self) -> list[str]:
         return as_lines(self.notes)
 
+    def fine(self) -> "SlideInput":
+        """With the finest tiles that each bag has. Explain this to draw a map, but never predict from it."""
+        return replace(self, bags=[bag.fine() or bag for bag in self.bags])
+
 
 def read_slides(
     model: Checkpoint,

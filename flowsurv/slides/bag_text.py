@@ -24,7 +24,7 @@ import numpy as np
 MAX_SECONDS = 3
 """Of the processor's time where the system counts that, so that a slow disk or a busy machine refuses no sound bag."""
 MAX_NAMES = 1_000_000
-_NODES = ("/", "features", "feats", "coords")
+_NODES = ("/", "features", "feats", "coords", "windows")
 _idle: defaultdict[int, list[subprocess.Popen[str]]] = defaultdict(list)
 """Waiting helpers, by the process that started them. A forked process must not share its parent's."""
 

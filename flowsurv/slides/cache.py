@@ -24,18 +24,18 @@ from flowsurv.slides.sources import content_hash, file_state
 
 LIMIT_VARIABLE = "FLOWSURV_CACHE_GB"
 DEFAULT_GB = 5.0
-_VERSION = 2
+_VERSION = 3
 """Raise it whenever the same tile and recipe would give other features."""
 _SAVE_SECONDS = 10
 _SAVE_TILES = 2048
 
 
-class TileMemory(dict[object, list[tuple[np.ndarray, np.ndarray]]]):
+class TileMemory(dict[object, dict[int, np.ndarray]]):
     """Encoded tiles, kept for as long as their holder keeps this object, whatever the cache on disk does."""
 
     @property
     def nbytes(self) -> int:
-        return sum(features.nbytes for parts in [*self.values()] for _, features in parts)
+        return sum(row.nbytes for rows in [*self.values()] for row in [*rows.values()])
 
 
 class TileCache:
@@ -47,11 +47,12 @@ class TileCache:
         self._key = hashlib.sha256(repr((_VERSION, content, *how)).encode()).hexdigest()[:32]
         self._unsaved: list[tuple[np.ndarray, np.ndarray]] = []
         self._saved_at = time.monotonic()
-        self._held = None if memory is None else memory.setdefault((*map(file_state, files), *how), [])
+        self._held = None if memory is None else memory.setdefault((*map(file_state, files), *how), {})
 
     def stored(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """(ids, features), a part at a time."""
-        yield from [*(self._held or [])]
+        if held := self.held():
+            yield np.array([*held]), np.stack([*held.values()])
         for path in sorted(self._folder.glob(f"{self._key}-*.npz")) if self._limit else ():
             try:
                 with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
@@ -67,9 +68,16 @@ class TileCache:
                 os.utime(path)
             yield ids, features
 
-    def add(self, ids: np.ndarray, features: np.ndarray) -> None:
+    def held(self) -> dict[int, np.ndarray]:
+        """What the memory has, by id."""
+        return dict(self._held or {})
+
+    def hold(self, ids: np.ndarray, features: np.ndarray) -> None:
         if self._held is not None:
-            self._held.append((ids, features))
+            self._held.update((tile, row) for tile, row in zip(ids.tolist(), features, strict=True))
+
+    def add(self, ids: np.ndarray, features: np.ndarray) -> None:
+        self.hold(ids, features)
         self._unsaved.append((ids, features))
         if time.monotonic() - self._saved_at > _SAVE_SECONDS or len(self._unsaved) * len(ids) >= _SAVE_TILES:
             self.save()

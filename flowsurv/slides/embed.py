@@ -20,6 +20,7 @@ from flowsurv.slides.recipe import DEFAULT_RECIPE, Recipe
 from flowsurv.slides.region import RegionSource, read_region
 from flowsurv.slides.stain import normalise
 from flowsurv.slides.tiles import Tiles, open_tiles, tiles_from_files
+from flowsurv.slides.windows import slide_windows, with_tissue
 
 PROVISIONAL_AT = (0.05, 0.1, 0.2, 0.35, 0.5, 0.75)
 """The shares of the work at which a provisional answer is due."""
@@ -73,7 +74,10 @@ def embed_together(
             if due[0] <= share < 1 and all(map(len, samples)):
                 due = [later for later in due if later > share]
                 provisional([replace(encoding.bags[i], features=features[i]).take(s) for i, s in enumerate(samples)])
-    return [replace(bag, features=features[index]) for index, bag in enumerate(encoding.bags)]
+    return [
+        replace(bag, features=features[index], windows=encoding.windows(index))
+        for index, bag in enumerate(encoding.bags)
+    ]
 
 
 class Encoding:
@@ -82,8 +86,11 @@ class Encoding:
     def __init__(self, sets: Sequence[Tiles], progress: Progress = silent, memory: TileMemory | None = None) -> None:
         recipe = sets[0].bag.recipe
         self._recipe = recipe.model_copy(update={"encoder": standard_name(recipe.encoder)})
-        self._sets, self._progress, self._memory = sets, progress, memory
+        self._sets, self._progress = sets, progress
         self._encoder: Encoder = load_encoder(recipe.encoder, progress)
+        # The windows are made from the patch features of every region, so those must be held until then.
+        self._memory = TileMemory() if memory is None and self._encoder.stages else memory
+        self._caches = [self._cache(tiles, "tiles") for tiles in sets]
         self._done = [np.zeros(len(tiles.ids), bool) for tiles in sets]
         self._count = 0
         self.total = sum(map(len, self._done))
@@ -103,32 +110,39 @@ class Encoding:
 
     def run(self) -> Generator[tuple[int, np.ndarray, np.ndarray], None, None]:
         """Yield (set, ascending rows, their features) until every tile has come once. Close it when stopping early."""
-        how = self._recipe.encoder, self._encoder.variant, self._recipe.stain, self._encoder.dtype
-        caches = [
-            TileCache(tiles.files, tiles.bag.geometry and tiles.bag.geometry.side, *how, memory=self._memory)
-            for tiles in self._sets
-        ]
-        for index, (tiles, cache) in enumerate(zip(self._sets, caches, strict=True)):
-            for ids, features in cache.stored():
+        for index, (tiles, cache) in enumerate(zip(self._sets, self._caches, strict=True)):
+            for ids, codes in cache.stored():
                 _, rows, at = np.intersect1d(tiles.ids, ids, assume_unique=True, return_indices=True)
                 if (new := ~self._done[index][rows]).any():
-                    self._finish(index, rows[new])
-                    yield index, rows[new], features[at[new]]
+                    cache.hold(ids[at[new]], codes := codes[at[new]])
+                    yield self._finish(index, rows[new], codes)
         self.computing = True
         self._progress("Encoding tiles", self._count, self.total)
         try:
-            with closing(self._encoded(caches)) as batches:
-                for (index, rows), features in batches:
-                    self._finish(index, rows)
-                    yield index, rows, features
+            with closing(self._encoded()) as batches:
+                for (index, rows), codes in batches:
+                    yield self._finish(index, rows, codes)
                     self._progress("Encoding tiles", self._count, self.total)
         finally:
-            for cache in caches:
+            for cache in self._caches:
                 cache.save()
 
-    def _finish(self, index: int, rows: np.ndarray) -> None:
+    def windows(self, index: int) -> np.ndarray | None:
+        """Those of one set, once it has run. Only a slide that `hipt` encoded has them."""
+        tiles, network = self._sets[index], self._encoder.stages
+        if network is None or tiles.bag.side is None:
+            return None
+        codes, cache = self._caches[index].held(), self._cache(tiles, "windows")
+        return slide_windows(network, codes, tiles.ids, tiles.bag.side, cache, self._progress)
+
+    def _cache(self, tiles: Tiles, content: str) -> TileCache:
+        how = self._recipe.encoder, self._encoder.variant, self._recipe.stain, self._encoder.dtype
+        return TileCache(tiles.files, content, tiles.bag.side, *how, memory=self._memory)
+
+    def _finish(self, index: int, rows: np.ndarray, codes: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
         self._done[index][rows] = True
         self._count += len(rows)
+        return index, rows, self._encoder.features(codes)
 
     def _batches(self) -> list[Batch]:
         timed = []
@@ -139,20 +153,19 @@ class Encoding:
                 timed.append((todo[start] / len(done), (index, rows)))
         return [batch for _, batch in sorted(timed, key=lambda pair: pair[0])]
 
-    def _encoded(self, caches: list[TileCache]) -> Generator[tuple[Batch, np.ndarray], None, None]:
+    def _encoded(self) -> Generator[tuple[Batch, np.ndarray], None, None]:
         """Several threads each read and encode a batch. What is under way at a cancel still reaches the cache."""
         caching = threading.Lock()
 
         def encode(index: int, rows: np.ndarray) -> np.ndarray:
             tiles = (np.asarray(self._sets[index].read(row, self._encoder.pixels)) for row in rows)
-            features = self._encoder(
-                np.stack([*map(normalise, tiles)] if self._recipe.stain == "macenko" else [*tiles])
-            )
-            if not np.isfinite(features).all():
+            pixels = np.stack([*map(normalise, tiles)] if self._recipe.stain == "macenko" else [*tiles])
+            if not np.isfinite(codes := self._encoder.encode(pixels)).all():
                 raise FlowSurvError(f"'{self._recipe.encoder}' gave features that are not finite numbers.")
+            codes = with_tissue(codes, pixels) if self._encoder.stages else codes
             with caching:
-                caches[index].add(self._sets[index].ids[rows], features)
-            return features
+                self._caches[index].add(self._sets[index].ids[rows], codes)
+            return codes
 
         waiting = deque(self._batches())
         ahead: deque[tuple[Batch, Future[np.ndarray]]] = deque()
@@ -162,7 +175,7 @@ class Encoding:
                 while waiting and len(ahead) <= self._encoder.streams:
                     batch = waiting.popleft()
                     ahead.append((batch, pool.submit(encode, *batch)))
-                batch, features = ahead.popleft()
-                yield batch, features.result()
+                batch, codes = ahead.popleft()
+                yield batch, codes.result()
         finally:
             pool.shutdown(cancel_futures=True)

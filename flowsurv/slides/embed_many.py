@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from flowsurv.cluster import run_all
-from flowsurv.errors import FlowSurvError, WeightsUnavailableError
+from flowsurv.errors import FlowSurvError, WeightsUnavailableError, Wording, in_python
 from flowsurv.files.atomic import NoRoomError, new_file, remove_leftovers
 from flowsurv.runtime.progress import Progress, silent
 from flowsurv.slides import overlay
@@ -57,8 +57,9 @@ def embed_all(
     workers: int | None = None,
     scheduler: str | None = None,
     progress: Progress = silent,
+    wording: Wording = in_python,
 ) -> Iterator[Outcome]:
-    """One outcome for each slide, as they finish. Only missing weights or a full disk end the run early."""
+    """One outcome for each slide, as they finish. Only what would fail every slide, such as a full disk, ends it."""
     check_mpp(order.mpp)
     check_name(order.recipe.encoder)
     order.out.mkdir(parents=True, exist_ok=True)
@@ -69,11 +70,12 @@ def embed_all(
         yield Outcome(slide, "failed", reason=reason)
     work = partial(_embed_one, order=order, progress=silent if workers or scheduler else progress)
     for slide, result in run_all(work, [slide for slide in slides if slide not in clashing], workers, scheduler):
-        if isinstance(result, WeightsUnavailableError | NoRoomError):
-            raise result
-        if isinstance(result, Exception):
-            known = isinstance(result, FlowSurvError)
-            yield Outcome(slide, "failed", reason=str(result) if known else f"{type(result).__name__}: {result}")
+        if isinstance(result, FlowSurvError):
+            if isinstance(result, WeightsUnavailableError | NoRoomError) or result.note.kind == "unusable-device":
+                raise result
+            yield Outcome(slide, "failed", reason=result.note.worded(wording))
+        elif isinstance(result, Exception):
+            yield Outcome(slide, "failed", reason=f"{type(result).__name__}: {result}")
         else:
             yield result
 
@@ -88,7 +90,8 @@ def _embed_one(slide: Path, order: Order, progress: Progress) -> Outcome:
             encoding = Encoding([tiles], progress)
             notes = {"source_sha256": content_hash(content_files(slide)), "source_stamp": stamp}
             with closing(encoding.run()) as parts:
-                stream_bag(encoding.bags[0], ((rows, values) for _, rows, values in parts), target, notes)
+                features = ((rows, values) for _, rows, values in parts)
+                stream_bag(encoding.bags[0], features, partial(encoding.windows, 0), target, notes)
         count = encoding.total
     remove_leftovers(target)
     picture = order.out / _PICTURES / f"{target.stem}.jpg"

@@ -35,5 +35,12 @@ class Geometry:
         steps, counts = np.unique(scipy.spatial.KDTree(distinct).query(sample, k=[2], p=np.inf)[0], return_counts=True)
         return cls(coords, int(steps[counts.argmax()]), side_is_guessed=True)
 
+    def cells(self, chosen: np.ndarray) -> Self:
+        """Each tile divided into squares, of which those are kept that `chosen` [tiles, rows, columns] marks."""
+        tile, row, column = np.nonzero(chosen)
+        side = self.side / chosen.shape[1]
+        steps = np.rint(np.stack([column, row], axis=1) * side).astype(np.int64)
+        return replace(self, coords=self.coords[tile] + steps, side=round(side))
+
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, coords=self.coords[rows])

@@ -97,6 +97,11 @@ def tiles_from_files(files: Sequence[Path], recipe: Recipe, mpp: float | None, s
     return Tiles(bag, read, kept, np.arange(len(kept)), _halving(len(kept)))
 
 
+def corner_of(tile: int) -> tuple[int, int]:
+    """The x and y that make up the id of a slide's tile."""
+    return tile & 0xFFFFFFFF, tile >> 32
+
+
 def even_order(cells: np.ndarray) -> np.ndarray:
     """Order grid cells [tiles, 2] so that every start of the list covers the tissue evenly.
 

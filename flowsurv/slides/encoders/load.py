@@ -17,13 +17,11 @@ from flowsurv.runtime.device import encoder_device, fast_dtype, in_use, log
 from flowsurv.runtime.memory import enough_memory
 from flowsurv.runtime.progress import Progress, silent
 from flowsurv.slides.encoders import resnet
-from flowsurv.slides.encoders.hipt import GRID, REGION, WIDTH, Hipt, load_hipt
+from flowsurv.slides.encoders.hipt import REGION, WIDTH, Hipt, load_hipt
 from flowsurv.slides.encoders.kernels import Accelerated
 from flowsurv.slides.encoders.presets import PRESETS, Colours, standard_name
 from flowsurv.slides.encoders.tile_batches import CPU_BATCH, Batched
 from flowsurv.slides.encoders.weights import hipt_weights, resnet50_weights
-from flowsurv.slides.encoders.windows import slide_windows
-from flowsurv.slides.geometry import Geometry
 from flowsurv.slides.sources import content_hash
 
 _GPU_READERS = 16
@@ -42,7 +40,7 @@ class Encoder:
     """
 
     encode: Callable[[np.ndarray], np.ndarray]
-    """Gives a row of codes for each tile: its features, followed by whatever `windows` needs."""
+    """Gives a row of codes for each tile: its features, followed by those of its patches if it has `stages`."""
     pixels: int
     dtype: torch.dtype
     """The number format of its products."""
@@ -57,12 +55,6 @@ class Encoder:
 
     def features(self, codes: np.ndarray) -> np.ndarray:
         return codes[:, :WIDTH].copy() if self.stages else codes
-
-    def windows(self, codes: np.ndarray, tiles: Geometry) -> tuple[np.ndarray, Geometry] | None:
-        """Features on a finer grid than that of the tiles, with that grid. Only `hipt` can give them."""
-        if self.stages is None:
-            return None
-        return slide_windows(self.stages, codes[:, WIDTH:].reshape(len(codes), GRID, GRID, -1), tiles)
 
     @classmethod
     def of(
