@@ -15,7 +15,7 @@ from flowsurv.genes.profiles import some
 from flowsurv.identifiers import NORMAL_TISSUE, TISSUE_COLUMNS, barcode
 
 _PRIMARY = "diagnosis_is_primary_disease"
-_SOME_ID = re.compile(r"(\w+_)?id")
+_SOME_ID = re.compile(r"(\w+_)?id|mrn")
 
 
 class ClinicalTable:
@@ -78,7 +78,8 @@ class ClinicalTable:
         if not named and (len(possible) == 1 or "id" in possible):
             return "id" if "id" in possible else possible[0]
         doubt = ", as opposed to row numbers" * (len(possible) < len(places))
-        raise self.ask(f"is plainly the one with the patient ids{doubt}", "id")
+        remedy = "Name it with {option}." + " An empty name means the first column." * ("" in places)
+        raise self.ask(f"is plainly the one with the patient ids{doubt}", "id", remedy)
 
     @cached_property
     def text(self) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from statistics import median_low
 
@@ -78,7 +79,7 @@ def take_bags(
         if Path(name).name != name or name.startswith("."):
             raise FlowSurvError(f"The id '{name}' cannot be the name of a bag's file. Choose another.")
         path = target / f"{name}.h5"
-        write_bag(as_bag(source, encoder), target / f"{name}_bag{done}.h5" if path.exists() else path)
+        write_bag(_opened(name, source, encoder), target / f"{name}_bag{done}.h5" if path.exists() else path)
         progress("Copying bags", done, len(named))
 
 
@@ -103,7 +104,7 @@ def read_bags(
 
     for owner, named in bags_by_patient(given, roster, notes).items():
         with judging(owner):
-            parts = [(_label(name, source), as_bag(source, encoder)) for name, source in named]
+            parts = [(_label(name, source), _opened(name, source, encoder)) for name, source in named]
         if owner in refused:
             continue
         first = first or parts[0][1]
@@ -125,6 +126,16 @@ def read_bags(
     for owner, error in refused.items():
         notes.append(Note("slide-left-out", f"The slide of {owner} is left out. {error.note.text}"))
     return {owner: bag for owner, bag in bags.items() if owner not in refused}, first.recipe if first else None
+
+
+def _opened(name: str, source: BagSource, encoder: str | None) -> Bag:
+    """An array has no name of its own, so its patient's is put into a refusal."""
+    try:
+        return as_bag(source, encoder)
+    except FlowSurvError as error:
+        if not isinstance(source, str | Path):
+            error.note = replace(error.note, text=f"{name}: {error.note.text}")
+        raise
 
 
 def _check_recipe(label: str, bag: Bag, first: Bag) -> None:

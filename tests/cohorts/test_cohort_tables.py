@@ -55,6 +55,8 @@ def test_follow_up_from_dates(tmp_path, spelling):
         ("case_id,time,event,censorship\na,1,1,0\nb,2,1,1", "contradict each other for patient b"),
         ("case_id,os_days,os_months,event\na,300,10,1\nb,300,30,1", "contradict each other for patient b"),
         ("case_id,OS.time,OS\na,100,1\nb,200,0", "days, months or years"),
+        ("X_ID,OS,Censor (alive=0; dead=1)\na,300,1\nb,600,1\nc,900,0\nd,1800,0", "OS holds .* look like days"),
+        ("case_id,os_months,vital_status\na,1,\nb,2,", "vital_status is empty"),
         ("case_id,time,event\na,1,1\nb,2000,0", "time_unit="),
         ("case_id,os_days,event\na,1.234,1\nb,200,0", "decimals or thousands"),
         ("case_id,time,status\na,1,1\nb,2,2", "patient b has '2'"),
@@ -89,9 +91,7 @@ def test_each_dropped_row_has_its_reason(tmp_path):
         assert line in " ".join(map(str, notes))
 
 
-def test_tcga_cdr_gives_its_own_overall_survival(data, tmp_path):
-    path = next(data.glob("mirror/ai4pm/*/*/*.xlsx"))
-    cdr = pd.read_excel(path, index_col="bcr_patient_barcode", nrows=600)
+def test_tcga_cdr_gives_its_own_overall_survival(cdr, tmp_path):
     cdr.to_excel(tmp_path / "cdr.xlsx")
     patients = read_patients(tmp_path / "cdr.xlsx").rows
     cdr = cdr[cdr["OS.time"].ge(0) & cdr["OS"].notna()].sort_index()

@@ -77,6 +77,16 @@ def workbook(cells):
     return write
 
 
+def far_row(path):
+    """No spreadsheet program writes a row with such a number."""
+    workbook({"A1": "gene", "B1": "S1", "A7": "TP53"})(path)
+    with zipfile.ZipFile(path) as book:
+        parts = {name: book.read(name) for name in book.namelist()}
+    with zipfile.ZipFile(path, "w") as book:
+        for name, content in parts.items():
+            book.writestr(name, content.replace(b'<row r="7"', b'<row r="2000000000"'))
+
+
 def columnar(count, rows, value):
     column = pa.DictionaryArray.from_arrays(np.zeros(rows, np.int8), [value])
     table = pa.table({f"S{number}": column for number in range(count)})
@@ -126,6 +136,7 @@ FILES = {
     "table-columns.csv": (lambda path: path.write_text("a," * 10**6), "500,000 columns"),
     "table-ragged.csv": (lambda path: path.write_text(("a," * 10**5 + "\n") * 40 + "a\n" * 10**6), "000 cells"),
     "table-a.xlsx": (zipped("xl/sharedStrings.xml", 110), EXPANDS),
+    "table-row.xlsx": (far_row, "1,048,576 rows"),
     "table-corner.xlsx": (workbook({"A1": "gene", "XFD1048576": 1}), "stray cells"),
     "table-numbers.parquet": (columnar(80, 10**6, 0.0), EXPANDS),
     "table-text.parquet": (columnar(2, 10**5, "x" * 10**6), EXPANDS),
