@@ -42,7 +42,8 @@ def read_for(
     if unknown := sorted(set(options) - set(CohortOptions.__annotations__)):
         raise TypeError(f"There is no option '{unknown[0]}'.")
     card, table, cancer_type = model.card, options.pop("genes", None), options.pop("cancer_type", None)
-    cohort = load_without_genes(source, encoder, for_model=card.cohort, **options)  # type: ignore[misc]
+    trained = card.cohort.model_copy(update={"covariates": model.covariates})  # A card of format 1 lacks them.
+    cohort = load_without_genes(source, encoder, for_model=trained, **options)  # type: ignore[misc]
     if card.recipe and cohort.recipe:
         width = next(iter(cohort.bags.values())).shape[1]
         if cohort.recipe.conflicts(card.recipe) or width != card.layout.tile_features:
