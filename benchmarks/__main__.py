@@ -1,42 +1,46 @@
-"""Every figure in docs/performance.md, each beside its baseline: `python -m benchmarks [PART]...`."""
+"""The figures in docs/performance.md, each beside its baseline: `python -m benchmarks [PART]...`."""
 
 import os
 import tempfile
+from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from benchmarks import commands, dashboard, embedding, memory, networks, precision, scale
-from benchmarks.timing import HEADER
+from benchmarks.timing import CPU_TIME_VARIABLE
 
-RACES = {
-    "resnet50": embedding.resnet50,
-    "hipt": embedding.hipt,
-    "step": networks.training_step,
-    "predict": networks.prediction,
-    "start": commands.start_up,
-}
-PARTS = RACES | {
-    "epoch": networks.epoch,
-    "precision": precision.against_float32,
-    "studies": scale.studies,
-    "cases": scale.cases,
-    "dashboard": dashboard.pages,
-    "memory": memory.peaks,
+PARTS = {
+    "resnet50": "embedding.resnet50",
+    "hipt": "embedding.hipt",
+    "vit": "embedding.vit",
+    "encoding": "embedding.once_loaded",
+    "precision": "precision.against_float32",
+    "patients": "scale.patients",
+    "gene-sets": "scale.gene_sets",
+    "study": "networks.study",
+    "epoch": "networks.paper_epoch",
+    "predict": "commands.prediction",
+    "memory": "memory.peaks",
+    "dashboard": "dashboard.pages",
 }
 
 
-def main(parts: Annotated[list[str] | None, typer.Argument(help=f"{', '.join(PARTS)}. Default: all.")] = None) -> None:
+def main(
+    parts: Annotated[list[str] | None, typer.Argument(help=f"{', '.join(PARTS)}. Default: all.")] = None,
+    small: Annotated[bool, typer.Option("--small", help="Use small inputs, which take seconds or minutes.")] = False,
+    cpu_time: Annotated[bool, typer.Option("--cpu-time", help="Count CPU time, for a machine that is busy.")] = False,
+) -> None:
     if unknown := set(parts or ()) - set(PARTS):
         raise typer.BadParameter(f"There is no part '{unknown.pop()}'.")
-    chosen = [name for name in PARTS if not parts or name in parts]
-    if chosen[0] in RACES:
-        print(HEADER)
-    for name in chosen:
+    if cpu_time:
+        os.environ[CPU_TIME_VARIABLE] = "1"
+    for name in parts or PARTS:
+        module, function = PARTS[name].split(".")
         with tempfile.TemporaryDirectory() as folder:
             os.environ["FLOWSURV_DATA"] = folder
-            PARTS[name](Path(folder))
+            print(f"\n## {name}\n", flush=True)
+            getattr(import_module(f"benchmarks.{module}"), function)(Path(folder), small)
 
 
 typer.run(main)

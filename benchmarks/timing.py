@@ -9,10 +9,13 @@ from collections.abc import Callable, Mapping
 import torch
 
 HEADER = "| Work | FlowSurv | Baseline | Its time | Speed-up |\n|---|---|---|---|---|"
+CPU_TIME_VARIABLE = "BENCHMARK_CPU_TIME"
 
 
 def now() -> float:
-    """Once the GPU, if there is one, has caught up."""
+    """The wall clock, once any GPU has caught up. On a busy machine, the CPU time of this process and its children."""
+    if os.environ.get(CPU_TIME_VARIABLE):
+        return time.process_time() + os.times().children_user + os.times().children_system
     if torch.cuda.is_available():
         torch.cuda.synchronize()
     return time.perf_counter()

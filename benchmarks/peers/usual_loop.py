@@ -1,11 +1,12 @@
 """The field's usual way from a slide to a bag: a read a tile, PIL transforms, float32, batches of 64.
 
-    python usual_loop.py resnet50|hipt SLIDE BAG OUT
+    python usual_loop.py resnet50|hipt|facebook/dinov2-small SLIDE BAG OUT
 
 It takes its tiles' positions from BAG, so it spends nothing on finding tissue. With a GPU it has 8 loader processes.
 """
 
 import sys
+from collections.abc import Callable
 from functools import cached_property
 
 import h5py
@@ -16,6 +17,8 @@ from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
+
+DEVICE, LOADERS = ("cuda", 8) if torch.cuda.is_available() else ("cpu", 0)
 
 
 class Tiles(Dataset[Tensor]):
@@ -39,24 +42,37 @@ class Tiles(Dataset[Tensor]):
         return self.prepare(self.slide.read_region(self.coords[row].tolist(), level, (side, side)).convert("RGB"))
 
 
-@torch.inference_mode()
-def main(encoder: str, slide: str, bag: str, out: str) -> None:
-    device, workers = ("cuda", 8) if torch.cuda.is_available() else ("cpu", 0)
-    tiles, features = Tiles(slide, bag, 224 if encoder == "resnet50" else 4096), []
+def load(encoder: str) -> Callable[[Tensor], Tensor]:
+    """From a batch of normalised tiles to their features."""
     if encoder == "resnet50":
-        network = timm.create_model("resnet50.tv_in1k", pretrained=True, features_only=True, out_indices=[3])
-        network.eval().to(device)
-        for batch in DataLoader(tiles, 64, num_workers=workers, pin_memory=bool(workers)):
-            features.append(network(batch.to(device))[0].mean((2, 3)).cpu())
-    else:
-        first = timm.create_model("vit_small_patch16_224.dino", pretrained=True, img_size=256).eval().to(device)
-        second = VisionTransformer(16, 1, 384, 0, embed_dim=192, depth=6, num_heads=6).eval().to(device)
-        for (region,) in DataLoader(tiles, 1, num_workers=workers, pin_memory=bool(workers)):
-            patches = region.unfold(1, 256, 256).unfold(2, 256, 256).permute(1, 2, 0, 3, 4).flatten(0, 1)
-            grid = torch.cat([first(batch.to(device)) for batch in patches.split(64)])
-            features.append(second(grid.T.reshape(1, 384, 16, 16)).cpu())
+        resnet = timm.create_model("resnet50.tv_in1k", pretrained=True, features_only=True, out_indices=[3])
+        resnet.eval().to(DEVICE)
+        return lambda batch: resnet(batch)[0].mean((2, 3))
+    if encoder != "hipt":
+        from transformers import AutoModel
+
+        vit = AutoModel.from_pretrained(encoder).eval().to(DEVICE)
+        return lambda batch: vit(batch).last_hidden_state[:, 0]
+    first = timm.create_model("vit_small_patch16_224.dino", pretrained=True, img_size=256).eval().to(DEVICE)
+    second = VisionTransformer(16, 1, 384, 0, embed_dim=192, depth=6, num_heads=6).eval().to(DEVICE)
+
+    def hipt(regions: Tensor) -> Tensor:
+        patches = regions[0].unfold(1, 256, 256).unfold(2, 256, 256).permute(1, 2, 0, 3, 4).flatten(0, 1)
+        return second(torch.cat([first(batch) for batch in patches.split(64)]).T.reshape(1, 384, 16, 16))
+
+    return hipt
+
+
+@torch.inference_mode()
+def encode(encoder: str, network: Callable[[Tensor], Tensor], slide: str, bag: str) -> Tensor:
+    pixels, size = (4096, 1) if encoder == "hipt" else (224, 64)
+    batches = DataLoader(Tiles(slide, bag, pixels), size, num_workers=LOADERS, pin_memory=bool(LOADERS))
+    return torch.cat([network(batch.to(DEVICE)).cpu() for batch in batches])
+
+
+def main(encoder: str, slide: str, bag: str, out: str) -> None:
     with h5py.File(out, "w") as file:
-        file["features"], file["coords"] = torch.cat(features).numpy(), tiles.coords
+        file["features"] = encode(encoder, load(encoder), slide, bag).numpy()
 
 
 if __name__ == "__main__":

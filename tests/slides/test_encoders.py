@@ -17,8 +17,9 @@ from PIL import Image
 
 from flowsurv import FlowSurvError
 from flowsurv.errors import WeightsUnavailableError
+from flowsurv.runtime.device import CPU, fast_dtype
 from flowsurv.slides.embed import embed
-from flowsurv.slides.encoders import hub, weights
+from flowsurv.slides.encoders import hub, kernels, weights
 from flowsurv.slides.encoders.hipt import load_hipt
 from flowsurv.slides.encoders.load import load_encoder, pretrained
 from flowsurv.slides.encoders.presets import HIPT_RECIPE, PRESETS, recipe_for, standard_name
@@ -68,12 +69,23 @@ def requests_seen(stand_ins, monkeypatch):
 
 
 def test_hipt_matches_its_authors_network_on_a_crop(data, stand_ins):
-    network = load_hipt(*(stand_ins / file.name for file in weights.HIPT_FILES), torch.device("cpu"), torch.float32)
+    network = load_hipt(*(stand_ins / file.name for file in weights.HIPT_FILES), CPU, torch.float32)
     with Slide(data / "slides" / "CMU-1-Small-Region.svs") as slide:
         grids = network.grids(np.asarray(slide.read(768, 1024, (768, 512), (768, 512)))[None])
     with np.load(data / "hipt-encoder" / "expected.npz") as expected:
         np.testing.assert_allclose(grids.reshape(6, 384), expected["crop_patch_features"], atol=1e-4)
         np.testing.assert_allclose(network.pool(grids)[0], expected["crop_region_feature"], atol=1e-4)
+
+
+def test_hipt_in_bfloat16_stays_close_to_its_authors_network(data, stand_ins, monkeypatch):
+    """A processor without bfloat16 emulates it here."""
+    monkeypatch.setattr(kernels, "_ONEDNN", kernels._ONEDNN and fast_dtype(CPU) == torch.bfloat16)
+    network = load_hipt(*(stand_ins / file.name for file in weights.HIPT_FILES), CPU, torch.bfloat16)
+    with Slide(data / "slides" / "CMU-1-Small-Region.svs") as slide:
+        grids = network.grids(np.asarray(slide.read(768, 1024, (512, 256), (512, 256)))[None])
+    with np.load(data / "hipt-encoder" / "expected.npz") as expected:
+        cosines = torch.cosine_similarity(torch.tensor(grids[0, 0]), torch.tensor(expected["crop_patch_features"][:2]))
+    assert 0.9995 < cosines.min() < 1 - 1e-6
 
 
 def test_a_whole_slide_gives_the_authors_features_with_downloaded_weights(
@@ -82,12 +94,10 @@ def test_a_whole_slide_gives_the_authors_features_with_downloaded_weights(
     def progress(task, done, total):
         assert "non-commercial" in caplog.text and " GB " in caplog.text
 
-    fast = embed(data / "slides" / "CMU-1-Small-Region.svs", HIPT_RECIPE, mpp=0.5, progress=progress)
     monkeypatch.setenv("FLOWSURV_FLOAT32", "1")
-    bag = embed(data / "slides" / "CMU-1-Small-Region.svs", HIPT_RECIPE, mpp=0.5)
+    bag = embed(data / "slides" / "CMU-1-Small-Region.svs", HIPT_RECIPE, mpp=0.5, progress=progress)
     with np.load(data / "hipt-encoder" / "expected.npz") as expected:
         np.testing.assert_allclose(bag.features, expected["full_region_feature"][None], atol=1e-4)
-    assert torch.cosine_similarity(torch.tensor(fast.features), torch.tensor(bag.features)) > 0.9995
     assert (bag.coords.tolist(), bag.side, bag.weights) == ([[0, 0]], 4096, "")
     load_encoder("hipt")
     assert len(requests_seen) == 2 and weights.download_notice("hipt") is None

@@ -41,7 +41,7 @@ class Stage:
                 return weight.to(device), bias
             return prepared(weight.movedim(1, -1).flatten(1), device, dtype), bias.to(dtype)
 
-        self._first, self._last = layer(first, torch.float32), layer("norm", torch.float32)
+        self._first, self._last = layer(first, dtype), layer("norm", torch.float32)
         self._blocks = [[layer(f"blocks.{block}.{name}", dtype) for name in _LAYERS] for block in range(depth)]
         self._table, self._device = tensors["pos_embed"].float(), device
         self._start = (tensors["cls_token"] + self._table[:, :1]).to(device)
@@ -60,7 +60,7 @@ class Stage:
             if block is self._blocks[-1]:  # Nothing reads the other tokens after this.
                 tokens, query = tokens[:, :1], query[:, :, :1]
             tokens += linear(attention(query, key, value).transpose(1, 2).flatten(2), *mix)
-            tokens += linear(functional.gelu(linear(_norm(tokens, *between), *widen)), *narrow)
+            tokens += linear(linear(_norm(tokens, *between), *widen, gelu=True), *narrow)
         return _norm(tokens[:, 0], *self._last)
 
     def _resized_table(self, rows: int, columns: int) -> Tensor:
@@ -81,7 +81,7 @@ class Hipt:
     def __init__(self, first: Stage, second: Stage, device: torch.device) -> None:
         def patch_tokens(patches: Tensor) -> Tensor:
             squares = patches.unflatten(2, (-1, _TOKEN)).unflatten(1, (-1, _TOKEN)).transpose(2, 3).flatten(3)
-            return first.class_token(first.embed(squares / 127.5 - 1))
+            return first.class_token(first.embed(squares.float().div_(127.5).sub_(1)))
 
         self._patches = Batched(patch_tokens, device)
         self._regions = Batched(lambda grids: second.class_token(functional.gelu(second.embed(grids))), device)

@@ -32,12 +32,13 @@ def prepared(weight: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor
     return weight
 
 
-def linear(values: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """In the weight's number format."""
+def linear(values: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False) -> Tensor:
+    """In the weight's number format, and followed by that activation if it is asked for."""
     values, bias = values.to(weight.dtype), None if bias is None else bias.to(weight.dtype)
     if weight.is_mkldnn:
-        return torch.ops.mkldnn._linear_pointwise(values, weight, bias, "none", [], "")
-    return functional.linear(values, weight, bias)
+        return torch.ops.mkldnn._linear_pointwise(values, weight, bias, "gelu" if gelu else "none", [], "none")
+    product = functional.linear(values, weight, bias)
+    return functional.gelu(product) if gelu else product
 
 
 def attention(query: Tensor, key: Tensor, value: Tensor, **options: Any) -> Tensor:
