@@ -52,7 +52,7 @@ class Evidence:
         found = sorted({*self.by_data, *self.by_barcode} or (self.by_id if trust_ids else ()))
         if not found:
             return None
-        if folds[found].nunique() > 1:
+        if len({folds.at[case_id] for case_id in found}) > 1:
             raise FlowSurvError(
                 f"The inputs named {', '.join(dict.fromkeys(self.names))} belong to different patients of the training "
                 f"cohort ({', '.join(found)}). Give one patient's.",

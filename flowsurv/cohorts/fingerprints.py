@@ -14,7 +14,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.cluster.hierarchy import DisjointSet
 
 _GENE_PROBES, _TILE_PROBES = 256, 64
 _STEPS, _CODES, _UNKNOWN = 8, 16, 255
@@ -82,6 +81,8 @@ class Fingerprints:
     @cached_property
     def duplicates(self) -> list[list[int]]:
         """The groups of rows that hold the same genes or the same slide."""
+        from scipy.cluster.hierarchy import DisjointSet  # Slow to import, and a prediction does not need it.
+
         linked = DisjointSet(range(len(self.genes)))
         for row, (genes, tiles) in enumerate(zip(self.genes, self._tiles, strict=True)):
             for other in np.flatnonzero(self._by_genes(genes).same | self._by_tiles(tiles).same):

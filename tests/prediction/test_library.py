@@ -1,0 +1,79 @@
+"""`import flowsurv`: its names, data in memory, and the examples of its manual page."""
+
+import re
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from PIL import Image
+
+import flowsurv
+from flowsurv import FlowSurvError
+from tests.conftest import ROOT
+from tests.support import QUICK
+
+
+def test_the_manuals_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(flowsurv, "Estimator", partial(flowsurv.Estimator, settings=QUICK))
+    page, names = (ROOT / "docs" / "python.md").read_text(encoding="utf-8"), {}
+    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        exec(example, names)
+    assert (tmp_path / "curves.pdf").read_bytes().startswith(b"%PDF")
+    assert names["predictions"][0].risk == pytest.approx(names["both"].risk, abs=1e-4)
+    assert names["estimator"].score(names["X"][80:], names["y"][80:]) > 0.6
+
+
+def test_every_name_is_there_and_none_is_imported_before_it_is_used():
+    assert all(getattr(flowsurv, name) for name in dir(flowsurv))
+    script = "import sys, flowsurv; print({'torch', 'pandas', 'numpy'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_data_in_memory_give_what_their_files_give(model, stranger):
+    tiles, table = flowsurv.read_bag(stranger[0]).features, pd.read_csv(stranger[1], index_col=0)
+    ordered = table.add_suffix("_rnaseq")[model.card.layout.genes].to_numpy()
+    (expected,) = model.predict(model.read(*stranger, {"age": 70}))
+    for given in (
+        (tiles, table, pd.Series({"age": 70})),
+        (torch.tensor(tiles, requires_grad=True), torch.tensor(ordered), pd.DataFrame({"age": [70]})),
+        (pd.DataFrame(tiles), table.T, pd.DataFrame({"case_id": ["other", "new"], "age": [30, 70]})),
+        ([tiles[:2], tiles[2:]], table.iloc[0], {"age": "70"}),
+        (tiles.astype(float), ordered[0], {"age": 70.0}),
+    ):
+        (p,) = model.predict(model.read(*given))
+        assert p.inputs == expected.inputs and p.risk == pytest.approx(expected.risk, abs=1e-4)
+
+
+def test_the_models_are_listed_from_their_cards_alone(lung, run, monkeypatch):
+    monkeypatch.setattr("flowsurv.checkpoint.store.safe_open", None)
+    score, listed = lung.card.scores["slide+genes"].c_index.value, flowsurv.models()
+    assert listed.at["tcga-luad", "slide+genes"] == score
+    rows = {line.split()[0]: line for line in run("models").stdout.splitlines()}
+    assert set(listed.index) <= set(rows) and f"{score:.3f}" in rows["tcga-luad"]
+
+
+def test_a_figure_is_saved_by_its_suffix(model, stranger, tmp_path):
+    figure = model.figure(model.read(*stranger)[0])
+    flowsurv.save_figure(figure, str(tmp_path / "curves.PNG"))
+    with Image.open(tmp_path / "curves.PNG") as image:
+        assert image.format == "PNG"
+    with pytest.raises(FlowSurvError, match="must end in"):
+        flowsurv.save_figure(figure, tmp_path / "curves.docx")
+
+
+def test_embedding_many_slides_reports_each_one(encoder, tmp_path):
+    (tmp_path / "tiles").mkdir()
+    (tmp_path / "broken.svs").write_bytes(b"not a slide")
+    pixels = np.random.default_rng(0).normal((190, 110, 170), 25, (256, 256, 3)).clip(0, 255).astype(np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "tiles" / "one.png")
+    table = flowsurv.embed_slides([tmp_path / "tiles", str(tmp_path / "broken.svs")], tmp_path / "bags")
+    assert dict(zip(table["slide"].map(lambda path: path.name), table["status"], strict=True)) == {
+        "tiles": "encoded",
+        "broken.svs": "failed",
+    }
+    assert len(flowsurv.read_bag(tmp_path / "bags" / "tiles.h5").features) == 1
