@@ -8,6 +8,7 @@ import pandas as pd
 
 from flowsurv.cohorts.clinical_table import ClinicalTable
 from flowsurv.cohorts.columns import MONTHS, time_unit_in
+from flowsurv.cohorts.covariates import as_number
 from flowsurv.cohorts.endpoints import Endpoint
 from flowsurv.cohorts.outcome_columns import Roles
 from flowsurv.errors import FlowSurvError, Option
@@ -26,7 +27,7 @@ _WORDS = {
 } | dict.fromkeys(("pfi", "pfs", "dfs"), (_RETURNED, _FREE))
 _YES = dict.fromkeys(("1", "true", "yes", "y"), 1.0) | dict.fromkeys(("0", "false", "no", "n"), 0.0)
 # cBioPortal writes the flag before the word, for every endpoint.
-_FLAG = re.compile(r"^([01])(?:[.,]0+|:.*)$")
+_FLAG = re.compile(r"^([01]):.*")
 _VAGUE = ("os", "status")
 _NUMERIC_DATE = r"^(\d\d?)([./-])(\d\d?)[./-]\d{2,4}\b"
 _UNIT = Option("time_unit")
@@ -56,8 +57,12 @@ class Outcomes:
                     option=Option("columns", "event"),
                     remedy="If another column holds that, name it with {option}.",
                 )
+        ends = self.roles["death"]
+        if not said and ends and table.chosen.get("event") == []:
+            return table.rows[ends].notna().any(axis=1).groupby(level=0).any().astype(float), ends
         if not said:
             remedy = f"Name it with {{option}}, or as the role censored if 1 means no {self.endpoint.event}."
+            remedy += f" Give none there if all who {self.endpoint.happened} have a {table.spelled(ends)}." * bool(ends)
             raise table.ask(f"says who {self.endpoint.happened}", "event", remedy)
         if (events := self._agreed(said, "event", 0)).isna().all():
             raise FlowSurvError(
@@ -68,7 +73,7 @@ class Outcomes:
         return events, list(said)
 
     def _meaning(self, cell: str, key: str) -> float:
-        flag = _YES.get(_FLAG.sub(r"\1", cell.lower()))
+        flag = number if (number := as_number(cell)) in (0, 1) else _YES.get(_FLAG.sub(r"\1", cell.lower()))
         if flag is not None:
             return 1 - flag if key in self.roles["censored"] else flag
         happened, spared = (re.fullmatch(words, cell.lower()) for words in _WORDS[self.endpoint.name])

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections import Counter
+from itertools import zip_longest
 
 MISSING = [
     *("", "NA", "N/A", "n/a", "na", "NaN", "nan", "NULL", "null", "None", "#N/A", "-", "--", "'--", ".", "?"),
@@ -58,7 +59,7 @@ def find_layout(lines: list[str]) -> tuple[str, int, list[str]]:
     width = widths.most_common(1)[0][0] if widths else 0
     for start, row in enumerate(rows):
         filled = 1 + sum(map(bool, row[1:]))
-        if filled > 1 and 2 * filled > min(width, 6) and not _is_title(filled, rows[start + 1 : start + 3]):
+        if filled > 1 and 2 * filled > min(width, 6) and not _is_title(filled, rows[start + 1 :]):
             # R leaves the row names' column out of the header.
             unnamed = len(row) == width - 1 and any(below[-1] for below in rows[start + 1 :] if len(below) == width)
             return separator, start, [""] * unnamed + row
@@ -66,10 +67,12 @@ def find_layout(lines: list[str]) -> tuple[str, int, list[str]]:
 
 
 def _is_title(filled: int, below: list[list[str]]) -> bool:
-    """Whether a row of so many cells stands above the real header: a row of distinct names over one with numbers."""
-    if len(below) < 2:
+    """Whether a row of so many cells stands above the real header: distinct names over a column of numbers."""
+    if len(below) < 2 or is_number(below[0][0]):
         return False
     names = [cell for cell in below[0][1:] if cell]
     if len(set(names)) < max(len(names), filled - 1) or any(is_number(cell) or cell in MISSING for cell in names):
         return False
-    return any(map(is_number, below[1][1:]))
+    columns = list(zip_longest(*below[1:], fillvalue=""))[1:]
+    shares = ([is_number(cell) for cell in column if cell not in MISSING] for column in columns)
+    return any(known[:1] == [True] and sum(known) > 0.75 * len(known) for known in shares)

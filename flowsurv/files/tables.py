@@ -25,6 +25,8 @@ _BLOCK = 1 << 25
 """Characters that are read at once, and cells that are parsed at once: short rows are padded to the header."""
 _EMPTY = re.compile(r'[\s,;|"]*$')
 _PREAMBLE = re.compile(r'[\s,;|"]*$|"?[#!]|sep=.$')
+_SPACED = "(?<=\\d)[ \u00a0\u202f'’](?=\\d{3}(?!\\d))"
+"""The marks between thousands that can mean nothing else."""
 _GROUPED = r"[+-]?[1-9]\d{0,2},\d{3}"
 
 
@@ -196,6 +198,7 @@ def numbers(table: pd.DataFrame, source: str) -> pd.DataFrame:
     bad = np.zeros(table.shape, dtype=bool)
     if is_text.any() and len(table):
         cells = pd.Series(table.loc[:, is_text].to_numpy().ravel()).fillna("").astype(str).str.strip()
+        cells = cells.str.replace(_SPACED, "", regex=True)
         commas = cells[cells.str.contains(r"\d,\d")]
         if len(commas) and commas.str.fullmatch(_GROUPED).all():
             raise FlowSurvError(

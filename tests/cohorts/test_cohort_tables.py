@@ -9,6 +9,7 @@ from flowsurv.cohorts.cohort import load_cohort
 from flowsurv.cohorts.folder import read_clinical
 from flowsurv.cohorts.make import make_cohort
 from flowsurv.cohorts.patients import read_patients
+from flowsurv.files.tables import Table
 
 EXPECTED = {"time": [12.0, 48.0, 0.0], "event": [True, False, True]}
 
@@ -27,13 +28,14 @@ def read(tmp_path, content, **options):
         "\ufeffStudy\r\n;;\r\nPatient ID;Follow-up (days);Vital status\r\n9;0;DEAD\r\n;;\r\n"
         "007;365,25;Dead\r\n08;1461;Alive",
         "#Id\tStatus\tTime\n#1\t1\t1\nPATIENT_ID\tOS_STATUS\tOS_MONTHS\n007\t1:DECEASED\t12\n08\t0:LIVING\t48\n9\t1:DECEASED\t0",
+        "id;os_days;event\n007;365,25;1E+00\n08;1\u00a0461;0,0\n9;0;1",
         "id,os_years,dead,censored\n007,1,yes,no\n08,4,no,yes\n9,0,TRUE,FALSE",
         "cases.case_id\tcases.submitter_id\tdemographic.days_to_death\tdemographic.vital_status\t"
         "diagnoses.days_to_last_follow_up\tdemographic.year_of_death\n"
         "a\t007\t365.25\tDead\t20\t2009\na\t007\t365.25\tDead\t20\t2009\n"
         "b\t08\t'--\tAlive\t1461\nc\t9\t0\tDead\t'--\t2001",
     ],
-    ids=["plain", "MCAT", "spreadsheet", "cBioPortal", "years", "GDC"],
+    ids=["plain", "MCAT", "spreadsheet", "cBioPortal", "formatted", "years", "GDC"],
 )
 def test_one_cohort_however_it_is_written(tmp_path, content):
     patients, _ = read(tmp_path, content)
@@ -74,6 +76,19 @@ def test_options_name_what_headers_do_not(tmp_path):
     columns = {"id": "Nr", "time": "Dauer", "censored": "lebt"}
     patients, _ = read(tmp_path, "Nr,Dauer,lebt,status\n1,1,0,0\n2,4,1,0\n3,0,0,0", columns=columns, time_unit="years")
     assert patients.to_dict("list") == EXPECTED
+
+
+def test_a_date_of_death_stands_for_the_status_only_if_the_user_says_so(tmp_path):
+    content = "id,days_to_death,days_to_last_contact\n007,365.25,3\n08,,1461\n9,0,"
+    with pytest.raises(FlowSurvError, match="Give none"):
+        read(tmp_path, content)
+    assert read(tmp_path, content, columns={"event": "none"})[0].to_dict("list") == EXPECTED
+
+
+@pytest.mark.parametrize("content", [",a,b\n0,P1,P3\n1,P2,007", "id,a,b\nP1,II,G2\nP2,3,G1\nP3,I,G3\nP4,IV,G1"])
+def test_a_stray_number_does_not_make_a_title_of_the_header(tmp_path, content):
+    (tmp_path / "a.csv").write_text(content)
+    assert Table(tmp_path / "a.csv").header[1:] == ["a", "b"]
 
 
 def test_each_dropped_row_has_its_reason(tmp_path):
