@@ -73,7 +73,8 @@ class ClinicalTable:
         places = {key: keys.index(key) for key in [*named, *vague]}
         cells = table.read({0, *places.values()}, {0, *places.values()})
         possible = [key for key, place in places.items() if _may_be_ids(cells[place].dropna(), key)]
-        if named and (named[0] in (*possible, "case_id") or not possible):
+        is_own = named[:1] == ["case_id"] and table.path.stem == "patients"  # A cohort folder's format defines it.
+        if named and (named[0] in possible or is_own or not possible):
             return named[0]
         if not named and (len(possible) == 1 or "id" in possible):
             return "id" if "id" in possible else possible[0]

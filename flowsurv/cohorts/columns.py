@@ -51,7 +51,8 @@ _TIME = re.compile(r"futime|duration|time_to_event|(surv(ival)?|follow_?up)?_?(t
 _EVENT = re.compile(r"(survival_)?(event|status|ind)")
 _CENSORED = re.compile(r"censorship|(is_)?censored|alive")
 _DEATH = re.compile(r"dead|died|death|deceased|(patient_s_)?(vital|death)_?(status|event)(_recode.*)?")
-_DEAD_IS_ONE = re.compile(r"(dead|died|death|deceased)\s*[=:]\s*1\b|\b1\s*[=:]\s*(dead|died|death|deceased)", re.I)
+_STATE = "dead|died|death|deceased|alive|living|censored"
+_LEGEND = re.compile(rf"({_STATE})\s*[=:]\s*([01])\b|\b([01])\s*[=:]\s*({_STATE})")
 _GDC_TABLE = re.compile(r"^(demographic|diagnoses|follow_ups)\.(?!submitter_id)|\.(demographic|diagnoses)$")
 
 
@@ -86,7 +87,10 @@ def outcome_role(header: str) -> str | None:
     if rest != named:  # METABRIC's time is called "Relapse Free Status (Months)".
         is_time = (_TIME.fullmatch(rest) or rest == "status") and (rest or named != key or key in MONTHS)
         return "time" if is_time else None
-    if _EVENT.fullmatch(rest) or _DEATH.fullmatch(rest) or _DEAD_IS_ONE.search(header):
+    if legend := _LEGEND.search(header.lower()):  # As in "Censor (alive=0; dead=1)".
+        is_dead, is_one = (legend[1] or legend[4]).startswith("d"), "1" in legend.groups()
+        return "event" if is_dead == is_one else "censored"
+    if _EVENT.fullmatch(rest) or _DEATH.fullmatch(rest):
         return "event"
     return "time" if _TIME.fullmatch(rest) else "censored" if _CENSORED.fullmatch(rest) else None
 
@@ -96,6 +100,11 @@ def endpoint_in(header: str) -> str | None:
     if found := _ENDPOINT.search(key := column_key(header)):
         return found.lastgroup
     return "os" if re.search(r"(^|_)(surv|vital|dea(d|th)|died|deceased|alive)", key) else None
+
+
+def are_rivals(first: str, second: str) -> bool:
+    """Relapse-free and disease-free survival count as one endpoint, but a table that has both keeps them apart."""
+    return len({found[0].strip("_")[0] for key in (first, second) if (found := _ENDPOINT.search(key))} & {*"rd"}) == 2
 
 
 def endpoint_hinted(header: str) -> str | None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from flowsurv.cohorts.clinical_table import ClinicalTable
-from flowsurv.cohorts.columns import OUTCOME_ROLES, endpoint_hinted, endpoint_in
+from flowsurv.cohorts.columns import OUTCOME_ROLES, are_rivals, endpoint_hinted, endpoint_in
 from flowsurv.cohorts.endpoints import ENDPOINTS, Endpoint
 from flowsurv.errors import FlowSurvError, Option
 
@@ -77,6 +77,7 @@ class OutcomeColumns:
                     remedy="Name it with {option}.",
                 )
         taken = [key for keys in self.table.chosen.values() for key in keys]
+        taken += [key for keys in own.values() for key in keys if any(are_rivals(key, other) for other in taken)]
         return {
             role: [key for key in keys if key not in taken or [key] == self.chosen.get(role)]
             for role, keys in roles.items()
@@ -110,7 +111,7 @@ class OutcomeColumns:
         return own | {"start": self.found["start"]}
 
     def _gives_cause(self, key: str) -> bool:
-        return bool(self.table.rows[key].str.contains("of (?:the )?disease", case=False, na=False).any())
+        return bool(self.table.rows[key].str.contains("of (?:the )?disease|^dod$", case=False, na=False).any())
 
     def _check_chosen(self, endpoint: Endpoint) -> None:
         picked = [(role, key) for role in (*_EVENT, "time", "death") for key in self.chosen.get(role, [])]

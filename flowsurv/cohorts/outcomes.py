@@ -16,14 +16,15 @@ from flowsurv.files.tables import numbers
 from flowsurv.identifiers import barcode
 
 MAX_MONTHS = 1200
-_ALIVE = r"alive|living|censored|lost to follow[- ]?up"
+# Case series write NED (no evidence of disease), AWD (alive with it), DOD (dead of it) and DOC (dead of other causes).
+_ALIVE = r"alive|living|censored|lost to follow[- ]?up|ned|awd"
 _DEAD = r"dead|deceased|died|death"
 _FREE = r"censored|(disease|progression|relapse|recurrence|tumou?r)[- ]?free|(no|not) (progress|relaps|recur)\w+"
 _RETURNED = r"((progress|relaps|recur)\w+/?)+"
 # For each endpoint, the words for an event and the words for none.
 _WORDS = {
-    "os": (rf"({_DEAD})(\W.*)?", rf"({_ALIVE})(\W.*)?"),
-    "dss": (rf"({_DEAD}) (of|from) (the )?disease", rf"({_ALIVE})(\W.*)?|({_DEAD}) (of|from) other causes?"),
+    "os": (rf"({_DEAD})(\W.*)?|do[dc]", rf"({_ALIVE})(\W.*)?"),
+    "dss": (rf"({_DEAD}) (of|from) (the )?disease|dod", rf"({_ALIVE})(\W.*)?|({_DEAD}) (of|from) other causes?|doc"),
 } | dict.fromkeys(("pfi", "pfs", "dfs"), (_RETURNED, _FREE))
 _YES = dict.fromkeys(("1", "true", "yes", "y"), 1.0) | dict.fromkeys(("0", "false", "no", "n"), 0.0)
 # cBioPortal writes the flag before the word, for every endpoint.

@@ -29,13 +29,15 @@ def read(tmp_path, content, **options):
         "007;365,25;Dead\r\n08;1461;Alive",
         "#Id\tStatus\tTime\n#1\t1\t1\nPATIENT_ID\tOS_STATUS\tOS_MONTHS\n007\t1:DECEASED\t12\n08\t0:LIVING\t48\n9\t1:DECEASED\t0",
         "id;os_days;event\n007;365,25;1E+00\n08;1\u00a0461;0,0\n9;0;1",
+        "MRN,Follow-up (months),Status\n007,12,DOD\n08,48,AWD\n9,0,DOC",
+        "id,os_months,Status (alive = 1: dead = 0)\n007,12,0\n08,48,1\n9,0,0",
         "id,os_years,dead,censored\n007,1,yes,no\n08,4,no,yes\n9,0,TRUE,FALSE",
         "cases.case_id\tcases.submitter_id\tdemographic.days_to_death\tdemographic.vital_status\t"
         "diagnoses.days_to_last_follow_up\tdemographic.year_of_death\n"
         "a\t007\t365.25\tDead\t20\t2009\na\t007\t365.25\tDead\t20\t2009\n"
         "b\t08\t'--\tAlive\t1461\nc\t9\t0\tDead\t'--\t2001",
     ],
-    ids=["plain", "MCAT", "spreadsheet", "cBioPortal", "formatted", "years", "GDC"],
+    ids=["plain", "MCAT", "spreadsheet", "cBioPortal", "formatted", "case series", "legend", "years", "GDC"],
 )
 def test_one_cohort_however_it_is_written(tmp_path, content):
     patients, _ = read(tmp_path, content)

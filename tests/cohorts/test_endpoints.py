@@ -85,6 +85,14 @@ def test_an_endpoint_that_lacks_its_event_does_not_borrow_another():
         read_patients(table_of(survpath).drop(columns="censorship_pfi"), endpoint="pfi")
 
 
+def test_relapse_free_and_disease_free_columns_stay_with_their_own():
+    table = table_of(cbioportal).assign(**cbioportal("rfs", *TRUE["pfi"]))
+    assert outcomes(read_patients(table, {"time": "RFS_MONTHS"}).rows) == TRUE["pfi"]
+    assert outcomes(read_patients(table, {"event": "DFS_STATUS"}).rows) == TRUE["dfs"]
+    with pytest.raises(FlowSurvError, match="contradict"):
+        read_patients(table, endpoint="dfs")
+
+
 def test_the_cause_of_death_decides_only_disease_specific_survival():
     causes = ["Died of Disease", "Died of Other Causes", "Living", "Died of Disease", "Living"]
     table = pd.DataFrame({"PATIENT_ID": IDS, "OS_MONTHS": TRUE["os"][0], "VITAL_STATUS": causes})

@@ -49,7 +49,7 @@ def test_row_numbers_are_never_the_ids(tmp_path, content):
     assert "columns-read" in {note.kind for note in patients.notes}
 
 
-@pytest.mark.parametrize("header", [",Nr", "id,Nr", "study_id,record_id"])
+@pytest.mark.parametrize("header", [",Nr", "id,Nr", "case_id,MRN", "study_id,record_id"])
 def test_where_the_ids_are_in_doubt_the_user_is_asked(tmp_path, header):
     first = (7, 9, 8) if "study" in header else (1, 2, 3)
     rows = "".join(f"{number},{other},10,1\n" for number, other in zip(first, (3, 1, 2), strict=True))
