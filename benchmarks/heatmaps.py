@@ -23,7 +23,7 @@ from flowsurv.prediction.case import Case
 from flowsurv.prediction.explain import explain
 from flowsurv.prediction.slide_input import SlideInput
 from flowsurv.slides.bags import Bag
-from flowsurv.slides.region import region_mask
+from flowsurv.slides.region import read_region
 from flowsurv.training.crossval import splits
 from flowsurv.training.dataset import Dataset
 from flowsurv.training.fit import fit_fold
@@ -36,7 +36,10 @@ def planted_auc(model: flowsurv.Model, cohort: Path) -> list[float]:
     for path in sorted((cohort / "bags").iterdir()):
         (case,) = model.read(path)
         assert case.slide is not None
-        bag, region = case.slide.bags[0], region_mask(cohort / "truth" / f"{path.stem}.geojson", SLIDE_SIZE[::-1], 1)
+        bag, region = (
+            case.slide.bags[0],
+            read_region(cohort / "truth" / f"{path.stem}.geojson").mask(SLIDE_SIZE[::-1], 1),
+        )
         assert bag.coords is not None
         planted = [region[y : y + bag.side, x : x + bag.side].mean() >= 0.5 for x, y in bag.coords]
         areas.append(roc_auc_score(planted, model.explain(case).tiles["attention"]))

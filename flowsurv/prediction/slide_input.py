@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from flowsurv.checkpoint.store import Checkpoint
-from flowsurv.errors import FlowSurvError, Note, Option, Severity, as_lines
+from flowsurv.errors import FlowSurvError, Note, Option, Severity
 from flowsurv.prediction.slide_record import SlideRecord, slide_notes, slide_record
 from flowsurv.runtime.progress import Progress, silent
 from flowsurv.slides.bags import Bag, BagSource, as_bag, is_bag
@@ -41,10 +41,6 @@ class SlideInput:
     def features(self) -> np.ndarray:
         parts = [np.ascontiguousarray(bag.features, np.float32) for bag in self.bags]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
-
-    @property
-    def warnings(self) -> list[str]:
-        return as_lines(self.notes)
 
     def fine(self) -> "SlideInput":
         """With the finest tiles that each bag has. Explain this to draw a map, but never predict from it."""

@@ -122,10 +122,6 @@ def classes_in(path: Path) -> list[str]:
     return list(_by_class(path, path.name))
 
 
-def region_mask(path: Path, shape: tuple[int, ...], downsample: float, corner: tuple[int, ...] = (0, 0)) -> np.ndarray:
-    return read_region(path).mask(shape, downsample, corner)
-
-
 def _is_tumour(label: str) -> bool:
     """`Tumor` and `Invasive carcinoma` are; `Non-tumour`, `Tumour stroma` and `Necrotic tumour` are not."""
     return label == UNCLASSIFIED or bool(

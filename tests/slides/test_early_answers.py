@@ -55,7 +55,8 @@ def test_provisional_answers_start_at_a_twentieth_and_cover_every_slide(small_mo
     assert [len(part.features) for _, part in early] == [16, 32, 64, 112, 160, 240] and counter.tiles == 320
     assert all(encoded <= len(part.features) + UNDER_WAY for encoded, part in early)
     first = early[0][1]
-    assert first.warnings[0] == "Provisional: 16 of 320 tiles." and not any("Provisional" in w for w in final.warnings)
+    assert first.notes[0].text == "Provisional: 16 of 320 tiles."
+    assert not any(note.kind == "provisional" for note in final.notes)
     assert [len(bag.features) for bag in first.bags] == [12, 4]
     x, y = first.bags[0].coords.T // 128
     assert len(set(zip(x // 10, y // 6, strict=True))) == 4

@@ -49,7 +49,7 @@ def build_tcga(
     title, credits = study.title, [*sources.CREDITS]
     if bags is not None:
         title, left_out = f"{study.cancer} (TCGA-{study.code.upper()}, own features)", list[Note]()
-        take_bags(bags, folder / "bags", Roster(patients.index), encoder, left_out)
+        take_bags(bags, folder / "bags", Roster(patients.index), encoder, left_out, progress)
         notes += as_lines(left_out)
     elif tiles_of:
         encoded = patients.index.intersection(list(tiles_of))
