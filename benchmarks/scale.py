@@ -19,7 +19,7 @@ from benchmarks.timing import once, run, words
 from flowsurv.comparison.run import compare
 from flowsurv.evaluate import evaluate
 from flowsurv.reporting.case_report import report
-from flowsurv.reporting.case_results import Review
+from flowsurv.reporting.case_results import CaseResults
 from flowsurv.reporting.exports import write_results
 from flowsurv.runtime.paths import EXAMPLE
 from tests.browser.driving import choose, dashboard, download, upload
@@ -75,7 +75,7 @@ def _case(folder: Path, browser: Browser) -> Steps:
     yield "Python: explain", lambda: model.explain(case)
     results = model.predict([case]), case.slide, model.explain(case)
     yield "Python: write all exports", lambda: write_results(folder / "exports", *results)
-    yield "Python: report", lambda: report(Review(model.checkpoint, case), case.inputs)
+    yield "Python: report", lambda: report(CaseResults(model.checkpoint, case), case.inputs)
     predict = partial(_command, "predict", "simulated", "--slide", bag, "--genes", genes)
     yield "Command: `predict`", predict
     yield "Command: `predict --out`", partial(predict, "--out", folder / "out")

@@ -34,6 +34,7 @@ from flowsurv.prediction.predict import predict, usable
 from flowsurv.prediction.results import Predictions
 from flowsurv.prediction.slide_input import read_slides
 from flowsurv.reporting import exports
+from flowsurv.reporting.case_results import CaseResults, explain_cells
 from flowsurv.runtime.memory import enough_memory
 from flowsurv.runtime.progress import Progress, silent
 from flowsurv.slides.bags import Bag, BagSource
@@ -158,8 +159,6 @@ class Model:
 
     def figure(self, case: Case, inputs: str | None = None) -> "Figure":
         """The case's curve from `inputs`, over those from its other input sets and the training cohort's."""
-        from flowsurv.reporting.case_results import CaseResults  # Plotly is slow to import, and only drawing needs it.
-
         chosen = usable(self.checkpoint, case, inputs)
         return CaseResults(self.checkpoint, case).curves(chosen)
 
@@ -167,22 +166,33 @@ class Model:
         """The attention over one of the case's slides, counted from 0."""
         if case.slide is None:
             raise FlowSurvError(f"{case.case_id} has no slide to draw a heatmap on.")
-        return exports.heatmap_image(case.slide, self.explain(case, inputs), slide)
+        drawing = explain_cells(self.checkpoint, case, inputs or case.inputs) or self.explain(case, inputs)
+        return exports.heatmap_image(case.slide.fine(), drawing, slide)
 
     def report(self, case: Case, inputs: str | None = None) -> str:
         """The case's printable report, as the text of one HTML file."""
-        from flowsurv.reporting.case_report import report
-        from flowsurv.reporting.case_results import CaseResults
+        from flowsurv.reporting.case_report import report  # Plotly is slow to import.
 
         chosen = usable(self.checkpoint, case, inputs)
         return report(CaseResults(self.checkpoint, case), chosen)
 
     def write(
-        self, out: str | Path, predictions: Predictions, case: Case | None = None, wording: Wording = in_python
+        self,
+        out: str | Path,
+        predictions: Predictions,
+        case: Case | None = None,
+        wording: Wording = in_python,
+        explanation: Explanation | None = None,
     ) -> None:
-        """Write the predictions to a new folder. With their one `case`, its slide's tile scores and pictures too."""
-        explanation = self.explain(case, predictions[0].inputs) if case and "slide" in predictions[0].inputs else None
-        exports.write_results(Path(out), predictions, case and case.slide, explanation, wording)
+        """Write the predictions to a new folder. With their one `case`, its slide's tile scores and pictures too.
+
+        `explanation` is that case's, for a caller who has it already.
+        """
+        if case is None or "slide" not in (inputs := predictions[0].inputs):
+            exports.write_results(Path(out), predictions, wording=wording)
+            return
+        explanation, of_cells = explanation or self.explain(case, inputs), explain_cells(self.checkpoint, case, inputs)
+        exports.write_results(Path(out), predictions, case.slide, explanation, wording, of_cells)
 
     def save(self, out: str | Path, overwrite: bool = False) -> None:
         """Write the model to a new folder, which `load` and every command take."""

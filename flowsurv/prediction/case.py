@@ -124,16 +124,6 @@ def make_cases(
     return cases
 
 
-def make_case(
-    model: Checkpoint,
-    slide: SlideInput | None = None,
-    genes: GeneInput | None = None,
-    clinical: Mapping[str, object] | None = None,
-    case_id: str | None = None,
-) -> Case:
-    return make_cases(model, slide, [genes] if genes else [], clinical, case_id)[0]
-
-
 def _case(
     model: Checkpoint,
     slide: SlideInput | None,

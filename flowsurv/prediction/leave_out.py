@@ -17,9 +17,6 @@ class LeftOut:
     """Their genes count as unknown, also where another group shares them."""
 
 
-Dropout = LeftOut
-
-
 def leave_out(case: Case, layout: Layout, left_out: LeftOut) -> tuple[Case, list[np.ndarray]]:
     """What is left of the case, and the rows that each bag kept. Its notes say what is gone."""
     slide, genes, notes = case.slide, case.genes, {}

@@ -43,7 +43,7 @@ def report(review: CaseResults, inputs: str, wording: Wording = in_python) -> st
             if name in review.model.card.layout.modalities
         },
         curves=_inline(render(review.curves(inputs), "svg"), "svg+xml"),
-        slides=[_slide(bag, review.tiles(inputs, index)) for index, bag in enumerate(bags) if "slide" in used],
+        slides=[_slide(review, inputs, index) for index in range(len(bags)) if "slide" in used],
         records=case.slide.records if case.slide and "slide" in used else [],
         colours=overlay.COLOURS,
     )
@@ -65,9 +65,12 @@ def ranked_tiles(bag: Bag, tiles: pd.DataFrame, count: int = 10) -> pd.DataFrame
     return pd.DataFrame(table)
 
 
-def _slide(bag: Bag, tiles: pd.DataFrame) -> dict[str, object]:
-    top = tiles.nlargest(5, "attention")["tile"].tolist()
-    section = {"name": bag_name(bag), "ranked": ranked_tiles(bag, tiles), "maps": [], "tiles": []}
+def _slide(review: CaseResults, inputs: str, index: int) -> dict[str, object]:
+    """The table lists the bag's own tiles, and the pictures show the finest."""
+    plain_bag, bag = (slide.bags[index] for slide in (review.case.slide, review.drawn) if slide)
+    tiles = review.drawing(inputs).tiles.loc[lambda rows: rows["bag"] == index]
+    top, ranked = tiles.nlargest(5, "attention")["tile"].tolist(), ranked_tiles(plain_bag, review.tiles(inputs, index))
+    section = {"name": bag_name(bag), "ranked": ranked, "maps": [], "tiles": []}
     if overlay.has_pictures(bag):
         section["tiles"] = [inline_jpeg(tile) for tile in overlay.tile_pictures(bag, top)]
         if bag.coords is not None and bag.mpp:

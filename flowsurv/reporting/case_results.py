@@ -1,9 +1,11 @@
 """One case under one model, from every set of its inputs: what the Case page and the report show."""
 
 import threading
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import pandas as pd
-import plotly.graph_objects as go
 
 from flowsurv.checkpoint.store import Checkpoint
 from flowsurv.input_sets import input_sets, members_of
@@ -12,7 +14,17 @@ from flowsurv.prediction.case import Case, clinical_values
 from flowsurv.prediction.explain import Explanation, explain
 from flowsurv.prediction.leave_out import LeftOut, leave_out
 from flowsurv.prediction.predict import encode, score
-from flowsurv.reporting.figures.survival import case_curves
+from flowsurv.prediction.slide_input import SlideInput
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+
+def explain_cells(model: Checkpoint, case: Case, inputs: str) -> Explanation | None:
+    """The explanation of `case.slide.fine()`, for a finer map. None if the encoder gave no cells within its tiles."""
+    if case.slide is None or "slide" not in inputs or all(bag.windows is None for bag in case.slide.bags):
+        return None
+    return explain(model, replace(case, slide=case.slide.fine()), inputs)
 
 
 class CaseResults:
@@ -36,9 +48,12 @@ class CaseResults:
         sets = input_sets(members_of(self.case.inputs))
         self.predictions = {inputs: score(model, [self.case], self._ensemble, inputs)[0] for inputs in sets}
         self._explanations: dict[str, Explanation] = {}
+        self._drawings: dict[str, Explanation | None] = {}
         self._explaining = threading.Lock()
 
-    def curves(self, inputs: str) -> go.Figure:
+    def curves(self, inputs: str) -> "Figure":
+        from flowsurv.reporting.figures.survival import case_curves  # Plotly is slow to import.
+
         cohort = self.model.card.cohort
         return case_curves(self.predictions, inputs, self.model.patients, cohort.simulated, cohort.outcome)
 
@@ -47,6 +62,18 @@ class CaseResults:
             with self._explaining:
                 self._explanations[inputs] = self._explanations.get(inputs) or explain(self.model, self.case, inputs)
         return self._explanations[inputs]
+
+    @cached_property
+    def drawn(self) -> SlideInput | None:
+        """The slides with the finest tiles that each has. Maps show these."""
+        return self.case.slide and self.case.slide.fine()
+
+    def drawing(self, inputs: str) -> Explanation:
+        """The explanation of the tiles of `drawn`. Take only its maps: the prediction rests on the plain tiles."""
+        with self._explaining:
+            if inputs not in self._drawings:
+                self._drawings[inputs] = explain_cells(self.model, self.case, inputs)
+        return self._drawings[inputs] or self.explanation(inputs)
 
     def tiles(self, inputs: str, bag: int) -> pd.DataFrame:
         """One bag's rows of the explanation, with `row`: the tile's number before any were left out."""
@@ -59,6 +86,3 @@ class CaseResults:
         explanation = self.explanation(inputs)
         both = pd.concat({"group": explanation.groups, "gene": explanation.genes}, names=["kind", "name"])
         return both.rename("risk").reset_index()
-
-
-Review = CaseResults

@@ -102,10 +102,14 @@ def write_results(
     slide: SlideInput | None = None,
     explanation: Explanation | None = None,
     wording: Wording = in_python,
+    of_cells: Explanation | None = None,
 ) -> None:
-    """`scores.csv`, `predictions.json` and `curves.csv`. One case's explanation adds the files of its tiles."""
+    """`scores.csv`, `predictions.json` and `curves.csv`. One case's explanation adds the files of its tiles.
+
+    With `of_cells`, the explanation of `slide.fine()`, the maps are drawn from that.
+    """
     with new_folder(folder) as partial:
-        for name, content in _files(predictions, slide, explanation, wording):
+        for name, content in _files(predictions, slide, explanation, of_cells, wording):
             if isinstance(content, str):
                 (partial / name).write_text(content, encoding="utf-8")
             else:
@@ -113,7 +117,11 @@ def write_results(
 
 
 def _files(
-    predictions: Predictions, slide: SlideInput | None, explanation: Explanation | None, wording: Wording
+    predictions: Predictions,
+    slide: SlideInput | None,
+    explanation: Explanation | None,
+    of_cells: Explanation | None,
+    wording: Wording,
 ) -> Iterator[tuple[str, str | Image.Image]]:
     yield "scores.csv", scores_csv(predictions, wording)
     yield "predictions.json", as_json(predictions, wording)
@@ -122,10 +130,11 @@ def _files(
     if slide is None or explanation is None:
         return
     yield "tiles.csv", tiles_csv(slide, explanation)
+    drawn = (slide.fine(), of_cells) if of_cells else (slide, explanation)
     for index, bag in enumerate(slide.bags):
         if bag.geometry:
-            yield f"heatmap-{index + 1}.png", heatmap_image(slide, explanation, index, wording)
-            yield f"tiles-{index + 1}.geojson", tiles_geojson(slide, explanation, index, wording)
+            yield f"heatmap-{index + 1}.png", heatmap_image(*drawn, index, wording)
+            yield f"tiles-{index + 1}.geojson", tiles_geojson(*drawn, index, wording)
             if overlay.has_pictures(bag):
                 yield f"tissue-{index + 1}.png", overlay.tissue(bag)
 

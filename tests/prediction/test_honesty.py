@@ -12,6 +12,7 @@ import flowsurv
 from flowsurv import FlowSurvError
 from flowsurv.metrics.concordance import Estimate
 from flowsurv.runtime.paths import EXAMPLE
+from flowsurv.slides.geometry import Geometry
 
 
 def with_card(model, **changes):
@@ -95,3 +96,17 @@ def test_the_region_and_a_typed_resolution_are_recorded():
     assert "M0,0 2500,0 2500,2600 0,2600 0,0Z" in report and "0.25 µm/px, as typed; the file states 0.5" in words(
         report
     )
+
+
+def test_maps_show_the_cells_of_a_tile_while_the_risk_rests_on_the_tiles(model, stranger, tmp_path):
+    plain = flowsurv.read_bag(stranger[0])
+    count, width = plain.features.shape
+    cells = np.random.default_rng(0).normal(size=(count, 2, 2, width)).astype(np.float32)
+    place = Geometry(np.c_[np.arange(count) * 512, np.zeros(count, int)], 512)
+    (case,) = model.read(replace(plain, geometry=place, windows=cells))
+    predictions = model.predict([case])
+    model.write(tmp_path / "out", predictions, case)
+    drawn = json.loads((tmp_path / "out" / "tiles-1.geojson").read_text())["features"]
+    assert len(drawn) == 4 * count and len(pd.read_csv(tmp_path / "out" / "tiles.csv")) == count
+    assert predictions[0].risk == model.predict(model.read(plain))[0].risk
+    assert f"({count} tiles)" in model.report(case) and model.heatmap(case).width

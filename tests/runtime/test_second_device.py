@@ -9,7 +9,7 @@ import torch
 
 import flowsurv
 from benchmarks.inputs import write_large_bag
-from flowsurv.reporting.case_results import Review
+from flowsurv.reporting.case_results import CaseResults
 from flowsurv.reporting.subgroups import scored_curves
 from flowsurv.runtime import device
 from flowsurv.runtime.paths import EXAMPLE
@@ -50,7 +50,7 @@ def test_a_case(elsewhere, tmp_path, tiles):
         model = flowsurv.load("simulated")
         (case,) = model.read(write_large_bag(tmp_path / "bag.h5", tiles), EXAMPLE / "simulated.csv")
         genes = replace(case.genes, values=np.where(np.arange(240) % 3, case.genes.values, np.nan))
-        review = Review(model.checkpoint, replace(case, genes=genes))
+        review = CaseResults(model.checkpoint, replace(case, genes=genes))
         curves = scored_curves(model.checkpoint, model.heldout[model.heldout["case_id"] == "SIM-0-0000"])
         bands = [prediction.upper for prediction in review.predictions.values()]
         return np.r_[*bands, review.explanation("slide").tiles["risk"], review.gene_tokens.real[0], curves.iloc[:, 0]]

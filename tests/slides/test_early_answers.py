@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 import flowsurv
 from flowsurv import FlowSurvError
-from flowsurv.prediction.case import make_case
+from flowsurv.prediction.case import make_cases
 from flowsurv.prediction.slide_input import read_slides
 from flowsurv.slides.embed import embed
 from flowsurv.slides.tiles import even_order
@@ -62,7 +62,7 @@ def test_provisional_answers_start_at_a_twentieth_and_cover_every_slide(small_mo
     assert len(set(zip(x // 10, y // 6, strict=True))) == 4
     np.testing.assert_allclose(colours(first.bags[0]), GRID[y, x], atol=4)
     np.testing.assert_allclose(colours(final.bags[0]), GRID.reshape(-1, 3), atol=4)
-    case = make_case(model.checkpoint, first)
+    (case,) = make_cases(model.checkpoint, first)
     assert "Provisional" in " ".join(model.predict([case])[0].warnings) and len(model.explain(case).tiles) == 16
 
 
