@@ -46,7 +46,7 @@ def slide_windows(
 
     by_place = {place(tile): row for tile, row in codes.items()}
     known = {key: row for keys, rows in cache.stored() for key, row in zip(keys.tolist(), rows, strict=True)}
-    windows = []
+    windows: list[np.ndarray] = []
     try:
         for tile in ids.tolist():
             row, column = place(tile)
