@@ -61,7 +61,7 @@ def get(
         )
     for line in [*description.notes, f"Terms: {description.terms}"]:
         note(line)
-    print(f"{description.title} is in {out}.")
+    print(f"{description.title} is in {out.resolve()}.")
 
 
 @commands.command()
@@ -109,4 +109,4 @@ def make(
         )
     for line in [*as_lines(cohort.notes, as_flag), cohort.summary()]:
         note(line)
-    print(f"The cohort is in {out}.")
+    print(f"The cohort is in {out.resolve()}.")

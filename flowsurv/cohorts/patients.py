@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from flowsurv.genes.profiles import some
 from flowsurv.genes.read import list_files
 from flowsurv.identifiers import Roster
 
-Sources = Source | Iterable[Source]
+Sources: TypeAlias = Source | Iterable[Source]
 _NONE = Covariates([])
 _LISTED = 40
 

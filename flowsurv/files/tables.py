@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from flowsurv.files.text_files import check_shape, count_lines, open_text, read_
 from flowsurv.files.workbooks import WORKBOOKS, cell_text
 
 ID_COLUMNS = ("case_id", "patient_id", "sample_id", "case", "patient", "sample", "id")
-Source = str | Path | pd.DataFrame
+Source: TypeAlias = str | Path | pd.DataFrame
 """A table's file, or the table itself."""
 
 _BLOCK = 1 << 25
