@@ -98,6 +98,8 @@ def predict(
             predictions, first = model.predict(cases), cases[0]
     if out:
         model.write(out, predictions, first, as_flag)
+    if not predictions:
+        raise FlowSurvError("No patient could be scored.")
     if json:
         print(as_json(predictions, as_flag))
     elif is_many:
@@ -106,8 +108,6 @@ def predict(
         print(predict_text.in_full(model.card, predictions))
     if first and first.refused:  # The result stands, but a script must learn that it lacks an input.
         raise FlowSurvError(f"{first.refused[0].text} The result is from {first.inputs} alone.")
-    if not predictions:
-        raise FlowSurvError("No patient could be scored.")
 
 
 def _print(notes: Sequence[Note]) -> None:

@@ -1,11 +1,13 @@
 """What `flowsurv predict` prints."""
 
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from flowsurv.checkpoint.card import Card
 from flowsurv.cli.console import aligned, as_flag
-from flowsurv.errors import Severity, as_lines
+from flowsurv.errors import Note, Severity, as_lines
 from flowsurv.prediction.results import Prediction, Predictions
 
 
@@ -34,7 +36,7 @@ def in_brief(card: Card, predictions: Predictions, out: Path | None) -> str:
     by_inputs = ", ".join(f"{count:,} from {inputs}" for inputs, count in counts.most_common())
     lines = [f"Scored {len(predictions):,} of {len(predictions) + len(predictions.refused):,} patients: {by_inputs}."]
     if doubted := sum(p.group is None for p in predictions):
-        lines.append(f"Warning: {doubted:,} of the results must not be relied on, and have no risk group.")
+        lines.append(f"Warning: no risk group is given for {doubted:,} of the results, which must not be relied on.")
     if out:
         lines.append(f"Each patient's result and notes are in {out / 'scores.csv'}.")
     else:
@@ -42,11 +44,20 @@ def in_brief(card: Card, predictions: Predictions, out: Path | None) -> str:
         lines += [
             aligned([header, *map(_row, predictions)]),
             f"The last three columns are {card.cohort.outcome.curve.lower()}.",
-            *(f"Note: {line}" for line in as_lines((note for p in predictions for note in p.notes), as_flag)),
+            *(f"Note: {line}" for line in as_lines(_by_patient(predictions), as_flag)),
             "Add --out DIR to write scores.csv, which has each patient's own notes.",
         ]
     simulated = ["This model was trained on simulated data."] * bool(out and card.cohort.simulated)
-    return "\n".join([*lines, *simulated, *_accuracy(card, predictions)]) if predictions else ""
+    return "\n".join([*lines, *simulated, *_accuracy(card, predictions)])
+
+
+def _by_patient(predictions: Predictions) -> Iterator[Note]:
+    """A note that does not hold for everyone says whom it is about."""
+    counts = Counter(note for p in predictions for note in set(p.notes))
+    for p in predictions:
+        for note in p.notes:
+            is_clear = counts[note] == len(predictions) or p.case_id in note.text
+            yield note if is_clear else replace(note, text=f"{p.case_id}: {note.text}")
 
 
 def _row(p: Prediction) -> list[str]:
@@ -55,11 +66,9 @@ def _row(p: Prediction) -> list[str]:
 
 
 def _accuracy(card: Card, predictions: Predictions) -> list[str]:
-    scores = (
-        f"{card.cohort.title}: held-out C-index from {inputs} {card.c_index_text(inputs)}."
-        for inputs in dict.fromkeys(p.inputs for p in predictions)
-    )
-    return [*scores, card.intended_use]
+    scores = [f"from {inputs} {card.c_index_text(inputs)}" for inputs in dict.fromkeys(p.inputs for p in predictions)]
+    between = " " if len(scores) == 1 else "\n  "
+    return [between.join([f"{card.cohort.title}: held-out C-index", *scores]) + ".", card.intended_use]
 
 
 def _gene_lines(p: Prediction, by_group: bool) -> list[str]:
