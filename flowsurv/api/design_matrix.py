@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ from flowsurv.prediction.many import Patient
 from flowsurv.slides.bags import Bag, BagSource
 
 BAG = "bag"
-Matrix = pd.DataFrame | np.ndarray | torch.Tensor
+Matrix: TypeAlias = pd.DataFrame | np.ndarray | torch.Tensor
 _UNNAMED = "unnamed"
 
 

@@ -133,7 +133,7 @@ class Estimator(TransformerMixin, BaseEstimator):
     def _each(self, X: Matrix, read: Callable[[Ensemble, str], torch.Tensor], held_out: bool = True) -> np.ndarray:
         """What `read` gives for each row of `X`, from the inputs that this patient has."""
         check_is_fitted(self)
-        model, refused, rows, notes = self.model_.checkpoint, dict[str, Note](), {}, list[Note]()
+        model, refused, rows, notes = self.model_.checkpoint, dict[str, Note](), dict[str, np.ndarray](), list[Note]()
         patients = self.design_.patients(as_frame(X, list(self.feature_names_in_)), model)
         with_bags = {patient.case_id for patient in patients if patient.bags}
         for cases in few_at_a_time(model, patients, refused, self.encoder, other_cancer=True):

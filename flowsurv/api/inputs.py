@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from flowsurv.prediction.gene_input import GeneInput, read_genes
 
 GeneSource = Paths | np.ndarray | torch.Tensor
 """Files, a DataFrame or a Series; or an array with one row a sample, in the order of `card.layout.genes`."""
-ClinicalSource = Mapping[str, object] | pd.Series | Sources
+ClinicalSource: TypeAlias = Mapping[str, object] | pd.Series | Sources
 """One patient's covariates by name, or a clinical table with a row for each patient."""
 
 
@@ -32,9 +32,12 @@ class Clinical(NamedTuple):
 
 def read_clinical(model: Checkpoint, clinical: ClinicalSource | None, columns: Mapping[str, str] | None) -> Clinical:
     """A DataFrame of one row that holds nothing but covariates, not even an id, is that patient's."""
-    is_row = isinstance(clinical, pd.DataFrame) and len(clinical) == 1 and isinstance(clinical.index, pd.RangeIndex)
-    if is_row and all(model.covariates.get(str(name)) for name in clinical):  # type: ignore[union-attr]
-        clinical = clinical.iloc[0]  # type: ignore[union-attr]
+    if (
+        isinstance(clinical, pd.DataFrame)
+        and clinical.index.equals(pd.RangeIndex(1))
+        and all(model.covariates.get(str(name)) for name in clinical)
+    ):
+        clinical = clinical.iloc[0]
     if clinical is None or isinstance(clinical, Mapping | pd.Series):
         return Clinical({} if clinical is None else dict(clinical))
     return read_clinical_table(model, clinical, columns)

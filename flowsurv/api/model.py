@@ -87,7 +87,9 @@ class Model:
         the notes that belong to no case.
         """
         one = isinstance(slide, str | Path | Bag | np.ndarray | torch.Tensor | pd.DataFrame)
-        sources: list[Any] = [slide] if one else [] if slide is None else list(slide)
+        sources: list[Any] = (
+            [] if slide is None else list(slide) if isinstance(slide, Iterable) and not one else [slide]
+        )
         if region and not sources:
             raise FlowSurvError("A region needs a slide.", option=Option("slide"), remedy="Give one with {option}.")
         given = read_clinical(self.checkpoint, clinical, columns)

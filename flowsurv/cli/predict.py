@@ -71,7 +71,13 @@ def predict(
     if out:
         check_free(out)
     values = _covariates({"age": age, "sex": sex, "stage": stage, "grade": grade}, covariate or [])
-    of_one = {"slide": slide, "case_id": case, "mpp": mpp, "region": region, "region_classes": region_class}
+    of_one: dict[str, Any] = {
+        "slide": slide,
+        "case_id": case,
+        "mpp": mpp,
+        "region": region,
+        "region_classes": region_class,
+    }
     of_one = {name: value for name, value in (of_one | {"same_patient": same_patient}).items() if value is not None}
     is_many = bool(bags or (clinical and not (slide or case)))
     if is_many and (given := [name for name, value in of_one.items() if value is not False]):
