@@ -21,7 +21,7 @@ from pyarrow import parquet
 
 from flowsurv import FlowSurvError
 from flowsurv.files.tables import read_table
-from flowsurv.slides.region import region_mask
+from flowsurv.slides.region import read_region
 
 READ_ALL = """
 import json, resource, sys, time
@@ -199,5 +199,5 @@ def test_a_zip_with_a_password_is_refused(tmp_path):
 
 def test_a_region_may_have_thousands_of_polygons_some_off_the_picture(tmp_path):
     squares(10_000)(tmp_path / "many.geojson")
-    mask = region_mask(tmp_path / "many.geojson", (4000, 4000), 1, (-3000, -20))
+    mask = read_region(tmp_path / "many.geojson").mask((4000, 4000), 1, (-3000, -20))
     assert mask[21:28, 3001:].mean() > 0.8 and not mask[:, :2998].any() and not mask[31:].any()
