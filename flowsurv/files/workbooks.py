@@ -69,7 +69,7 @@ def _filled(sheet: Iterable[Sequence[Any]], path: Path) -> list[list[str]]:
             row.pop()
         rows += [row] if row else []
         width, seen, size = max(width, len(row)), seen + len(values), size + sum(map(len, row))
-        if max(len(rows) * width, seen) > MAX_CELLS or size > MAX_TEXT or number >= _MAX_ROWS:
+        if max((number + 1) * width if row else 0, seen) > MAX_CELLS or size > MAX_TEXT or number >= _MAX_ROWS:
             raise FlowSurvError(
                 f"{path.name} is past the limit for a sheet: {_MAX_ROWS:,} rows, {MAX_CELLS:,} cells or "
                 f"{MAX_TEXT / 1e6:g} MB of text. Delete any stray cells far from the table, or save it as CSV."
