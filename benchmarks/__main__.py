@@ -21,7 +21,7 @@ PARTS = {
     "study": "networks.study",
     "epoch": "networks.paper_epoch",
     "predict": "commands.prediction",
-    "memory": "memory.peaks",
+    "memory": "commands.embedding",
     "dashboard": "dashboard.pages",
 }
 

@@ -151,8 +151,8 @@ def chromium() -> Iterator[Browser]:
         yield playwright.chromium.launch(executable_path=path, args=["--disable-background-networking"])
 
 
-def pages(folder: Path) -> None:
-    for part in (switch, start, encoding, upload_memory):
+def pages(folder: Path, small: bool) -> None:
+    for part in (switch,) if small else (switch, start, encoding, upload_memory):
         (folder / part.__name__).mkdir()
         with chromium() as browser:
             part(browser, folder / part.__name__)

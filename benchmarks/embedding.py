@@ -9,22 +9,19 @@ from pathlib import Path
 from unittest.mock import patch
 
 import h5py
-import numpy as np
 
 import flowsurv
-from benchmarks.inputs import BLOCK, write_hipt, write_slide
+from benchmarks.inputs import BLOCK, VIT, write_hipt, write_slide
 from benchmarks.peers import usual_loop
 from benchmarks.timing import HEADER, now, once, report, run, words
 from flowsurv.runtime.device import FLOAT32_VARIABLE
-from flowsurv.slides.bags import write_bag
-from flowsurv.slides.encoders.hipt import GRID, REGION, WIDTH
+from flowsurv.slides.bags import Bag, write_bag
 from flowsurv.slides.encoders.load import load_encoder
 from flowsurv.slides.encoders.presets import recipe_for
-from flowsurv.slides.geometry import Geometry
+from flowsurv.slides.recipe import Recipe
 
 PEERS = Path(__file__).parent / "peers"
 LAZYSLIDE_VARIABLE = "LAZYSLIDE_PYTHON"
-VIT = "facebook/dinov2-small"
 _AVX2 = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
 _FLOAT32 = {FLOAT32_VARIABLE: "1"}
 _AS_A_PRESET = ["--tile-um", 128, "--stain", "none"]
@@ -110,18 +107,21 @@ def once_loaded(folder: Path, small: bool) -> None:
     slide, bag = _slide(folder, (1, 1) if small else (2, 2)), folder / "bag.h5"
     with patch.dict(os.environ, write_hipt(folder) | {"FLOWSURV_CACHE_GB": "0"}):
         for recipe in (recipe_for(VIT, 128, "none"), recipe_for("hipt")):
-            times, name = {}, recipe.encoder
-            for form, settings in {", in float32": _FLOAT32, "": {}}.items():
-                with patch.dict(os.environ, settings):
-                    load_encoder(name)
-                    start = now()
-                    made = flowsurv.embed(slide, recipe)
-                    times[form] = now() - start
+            name = recipe.encoder
+            made, ours, after_the_tiles = _embed(slide, recipe)
+            with patch.dict(os.environ, _FLOAT32):
+                _, exact, _ = _embed(slide, recipe)
             write_bag(made, bag)
             usual = once(partial(usual_loop.encode, name, usual_loop.load(name), str(slide), str(bag)))
-            for form, taken in reversed(times.items()):
-                report(f"`{name}`, {len(made.features):,} tiles{form}", taken, "The usual loop", usual)
-        codes = np.zeros((len(made.features), WIDTH + GRID * GRID * 384), np.float32)
-        regions = Geometry(REGION * np.arange(len(codes)).repeat(2).reshape(-1, 2), REGION)
-        finer = once(partial(load_encoder("hipt").windows, codes, regions))
-    print(f"\nThe finer map of `hipt` takes {words(finer)}, or {finer / times['']:.1%} of the encoding.")
+            work = f"`{name}`, {len(made.features):,} × {recipe.tile_um:g} µm"
+            report(work, ours, "The usual loop", usual)
+            report(f"{work}, in float32", exact, "The usual loop", usual)
+    print(f"\nThe finer map takes {words(after_the_tiles)}, or {after_the_tiles / ours:.1%} of the time of `hipt`.")
+
+
+def _embed(slide: Path, recipe: Recipe) -> tuple[Bag, float, float]:
+    """The bag, the whole time, and the part of it that came after the last tile."""
+    load_encoder(recipe.encoder)
+    start, ends = now(), {}
+    bag = flowsurv.embed(slide, recipe, progress=lambda task, *_: ends.update({task: now()}))
+    return bag, now() - start, now() - ends["Encoding tiles"]

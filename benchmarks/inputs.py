@@ -5,13 +5,15 @@ from pathlib import Path
 import imagecodecs
 import numpy as np
 import pandas as pd
+import pyarrow
+import pyarrow.csv
 import tifffile
 import timm
 import torch
 from PIL import Image
 from timm.models.vision_transformer import VisionTransformer
 
-from flowsurv.genes.hgnc import CURRENT, TABLE
+from flowsurv.genes.groups import write_gmt
 from flowsurv.runtime.paths import EXAMPLE
 from flowsurv.slides.bags import Bag, read_bag, write_bag
 from flowsurv.slides.encoders import weights
@@ -19,8 +21,12 @@ from flowsurv.slides.geometry import Geometry
 from flowsurv.slides.recipe import DEFAULT_RECIPE
 from flowsurv.slides.slide import Slide
 
+VIT = "facebook/dinov2-small"
+"""It stands in for the pathology transformers, most of which are gated."""
 BLOCK = 8192
 """Level-0 pixels along the square of tissue that a slide repeats: 8 × 8 tiles of 256 µm, or one HIPT region."""
+SET_SIZE = 150
+"""Genes in a gene set, which is about the mean of the Hallmark sets."""
 
 
 def write_slide(path: Path, size: tuple[int, int], blocks: tuple[int, int]) -> Path:
@@ -80,26 +86,23 @@ def write_hipt(folder: Path) -> dict[str, str]:
     return {weights.SOURCE_VARIABLE: str(folder), weights.UNCHECKED_VARIABLE: "1"}
 
 
-def write_files(patients: int, genes: int, tiles: int, folder: Path) -> Path:
-    """A study's own files: a clinical table, TPM with genes as rows, and a bag a patient. One factor drives all."""
+def write_cohort(folder: Path, patients: int, genes: int, tiles: int, sets: int = 6) -> Path:
+    """A cohort folder with bags of 1,024 values a tile. One hidden factor drives genes, tiles and the hazard."""
     rng, ids = np.random.default_rng(0), [f"P{number:05d}" for number in range(patients)]
-    factor = rng.normal(size=patients)
+    factor = rng.standard_normal(patients, np.float32)
     death, seen = rng.exponential(50 * np.exp(-factor)), rng.uniform(10, 120, patients)
-    outcomes = {"case_id": ids, "os_months": np.minimum(death, seen).round(2), "event": (death < seen).astype(int)}
-    facts = {"age": rng.integers(40, 85, patients), "stage": rng.integers(1, 5, patients)}
+    outcomes = {"case_id": ids, "time": np.minimum(death, seen).round(2), "event": (death < seen).astype(int)}
     folder.mkdir(parents=True)
-    pd.DataFrame(outcomes | facts).to_csv(folder / "clinical.csv", index=False)
-    symbols = (
-        pd.read_parquet(TABLE).query(f"name == symbol and rank == {CURRENT}")["symbol"].sample(genes, random_state=0)
-    )
-    logs = (
-        rng.normal(2, 2, (genes, 1)) + rng.normal(0, 0.2, (genes, 1)) * factor + rng.normal(0, 0.6, (genes, patients))
-    )
-    pd.DataFrame(np.exp(logs).round(2), symbols, ids).to_csv(folder / "tpm.csv")
-    directions = rng.normal(0, 0.1, 1024).astype(np.float32)
-    noise = rng.random((2 * tiles, 1024), np.float32)
-    for case_id, value in zip(ids, factor.astype(np.float32), strict=True):
-        features = noise[rng.integers(len(noise), size=tiles)] + value * directions
+    pd.DataFrame(outcomes).to_csv(folder / "patients.csv", index=False)
+    names = [f"G{number}" for number in range(genes)]
+    columns = {name: (rng.normal(0, 0.2) * factor + rng.normal(size=patients)).round(2) for name in names}
+    pyarrow.csv.write_csv(pyarrow.table({"case_id": ids, **columns}), folder / "genes.csv")
+    members = {f"Set {number}": list(rng.choice(names, min(genes, SET_SIZE), replace=False)) for number in range(sets)}
+    write_gmt(members, "simulated", folder / "gene_sets.gmt")
+    direction, noise = rng.normal(0, 0.1, 1024).astype(np.float32), rng.random((2 * tiles, 1024), np.float32)
+    for case_id, value in zip(ids, factor, strict=True):
+        own = value * direction + 0.1 * rng.standard_normal(1024, np.float32)
+        features = noise[rng.integers(len(noise), size=tiles)] + own
         write_bag(Bag(features.astype(np.float16), DEFAULT_RECIPE), folder / "bags" / f"{case_id}.h5")
     return folder
 

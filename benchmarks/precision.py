@@ -1,4 +1,4 @@
-"""What the fast paths change: bfloat16 encoders against float32, and the estimate for large bags against every tile."""
+"""How much half precision changes the encoders' features, and the predictions that are made from them."""
 
 import os
 from collections import defaultdict
@@ -9,16 +9,18 @@ import numpy as np
 import torch
 
 import flowsurv
-from benchmarks.inputs import write_hipt
+from benchmarks.inputs import VIT, write_hipt
 from flowsurv.cohorts.public.simulate import simulate_patient
 from flowsurv.identifiers import barcode
-from flowsurv.model.batches import Inputs, Summarised
+from flowsurv.model.batches import Inputs
 from flowsurv.model.layout import Layout
 from flowsurv.prediction.case import Case, clinical_values
 from flowsurv.prediction.slide_input import SlideInput
+from flowsurv.runtime.device import encoder_device, fast_dtype
 from flowsurv.slides.bags import Bag
 from flowsurv.slides.encoders import load as encoders
 from flowsurv.slides.encoders import weights
+from flowsurv.slides.encoders.hipt import GRID, PATCH, load_hipt
 from flowsurv.slides.recipe import DEFAULT_RECIPE
 from flowsurv.slides.stain import normalise
 from flowsurv.slides.tile_files import read_tile
@@ -38,20 +40,14 @@ def as_inputs(case: Case, layout: Layout) -> Inputs:
     return Inputs([torch.from_dlpack(case.slide.features)], genes[None], clinical_values([case], layout))
 
 
-def percentile_from_every_tile(model: flowsurv.Model, case: Case) -> float:
-    """As held-out patients are scored."""
-    inputs, found = as_inputs(case, model.card.layout), []
-    for fold in model.checkpoint.folds.values():
-        risk = fold.risk(Summarised(fold, inputs).encode(fold), "slide").mean(0)
-        found.append(float(fold.readout.percentile(risk, "slide")))
-    return float(np.mean(found))
+def lowest_cosine(first: np.ndarray, second: np.ndarray) -> float:
+    return float(torch.cosine_similarity(torch.tensor(first), torch.tensor(second), dim=-1).min())
 
 
 def changes(model: flowsurv.Model, fast: Sequence[np.ndarray], exact: Sequence[np.ndarray]) -> tuple[float, float]:
     """The lowest cosine of any tile, and the largest change in any patient's percentile."""
-    cosine = torch.cosine_similarity(torch.tensor(np.concatenate(fast)), torch.tensor(np.concatenate(exact))).min()
     first, second = ([p.percentile for p in model.predict([*map(as_case, bags)])] for bags in (fast, exact))
-    return float(cosine), float(np.abs(np.subtract(first, second)).max())
+    return lowest_cosine(np.concatenate(fast), np.concatenate(exact)), float(np.abs(np.subtract(first, second)).max())
 
 
 def colorectal_patients(folder: Path, every: int = 1) -> list[np.ndarray]:
@@ -62,40 +58,34 @@ def colorectal_patients(folder: Path, every: int = 1) -> list[np.ndarray]:
     return [np.stack([normalise(np.asarray(read_tile(path))) for path in paths]) for paths in chosen]
 
 
-def _simulated_patients(folder: Path) -> Iterator[np.ndarray]:
-    for number in range(20):
+def _simulated_patients(folder: Path, count: int) -> Iterator[np.ndarray]:
+    for number in range(count):
         simulate_patient(2, number).write_slide(folder / "slide.tiff")
         with open_tiles(folder / "slide.tiff", DEFAULT_RECIPE) as tiles:
             yield np.stack([normalise(np.asarray(tiles.read(row, 224))) for row in range(len(tiles.ids))])
 
 
-def against_float32(folder: Path) -> None:
-    print("\n| Fast path | Tested on | Lowest cosine | Largest change in percentile |\n|---|---|---|---|")
-    groups = {"simulated": list(_simulated_patients(folder))}
-    if tiles := os.environ.get(TILES_VARIABLE):
-        groups["tcga-coadread"] = colorectal_patients(Path(tiles))
-    pair = encoders.resnet50(), encoders.resnet50(torch.float32)
-    for name, patients in groups.items():
-        model, (fast, exact) = flowsurv.load(name), ([encoder(tiles) for tiles in patients] for encoder in pair)
-        cosine, moved = changes(model, fast, exact)
-        words = f"`{name}`: {len(patients)} patients, {sum(map(len, patients)):,} tiles"
-        print(f"| `resnet50` in bfloat16 | {words} | {cosine:.5f} | {moved:.2f} |", flush=True)
-        cases = list(map(as_case, _enlarged(exact)))
-        gaps = [abs(model.predict([case])[0].percentile - percentile_from_every_tile(model, case)) for case in cases]
-        print(f"| The estimate for large bags | `{name}`: {len(cases)} bags of 15,000 tiles | | {max(gaps):.2f} |")
+def against_float32(folder: Path, small: bool) -> None:
+    """On Kather's colorectal tiles if their folder is named, and otherwise on simulated slides."""
+    print("| Encoder | Tested on | Lowest cosine | Largest change in percentile |\n|---|---|---|---|")
+    formats = fast_dtype(encoder_device()), torch.float32
+    if named := os.environ.get(TILES_VARIABLE):
+        name, patients = "tcga-coadread", colorectal_patients(Path(named), 50 if small else 1)
+    else:
+        name, patients = "simulated", list(_simulated_patients(folder, 2 if small else 20))
+    half, exact = ([*map(encoders.resnet50(dtype), patients)] for dtype in formats)
+    cosine, moved = changes(flowsurv.load(name), half, exact)
+    tiles = np.concatenate(patients)
+    print(f"| `resnet50` | `{name}`: {len(patients)} patients, {len(tiles):,} tiles | {cosine:.5f} | {moved:.2f} |")
+
+    side = 10 if small else GRID
+    tiles = tiles[np.linspace(0, len(tiles) - 1, side * side).astype(int)]
+    cosine = lowest_cosine(*(encoders.pretrained(VIT, dtype)(tiles) for dtype in formats))
+    print(f"| `{VIT}` | {len(tiles)} of those tiles | {cosine:.5f} | |")
 
     write_hipt(folder)
-    files = [folder / file.name for file in weights.HIPT_FILES]
-    patches = np.pad(np.concatenate([*groups.values()][-1])[:768], ((0, 0), (0, 32), (0, 32), (0, 0)), "symmetric")
-    regions = patches.reshape(-1, 16, 16, 256, 256, 3).swapaxes(2, 3).reshape(-1, 4096, 4096, 3)
-    fast, exact = ([encoders.hipt(files[0], files[1], dtype=dtype)(regions)] for dtype in (None, torch.float32))
-    cosine, _ = changes(flowsurv.load("tcga-luad"), fast, exact)
-    print(f"| `hipt` in bfloat16 | {len(regions)} regions, with stand-in weights | {cosine:.5f} | |")
-
-
-def _enlarged(bags: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
-    """Bags of 15,000 tiles, drawn with noise from those of one patient, or of up to twenty."""
-    rng, sd = np.random.default_rng(0), np.concatenate(bags).std(0)
-    for patients in range(1, 21):
-        own = np.concatenate([bags[row] for row in rng.choice(len(bags), patients)])
-        yield own[rng.integers(len(own), size=15_000)] + 0.3 * sd * rng.standard_normal((15_000, len(sd)), np.float32)
+    first, second = (folder / file.name for file in weights.HIPT_FILES)
+    patches = np.pad(tiles, ((0, 0), (0, 32), (0, 32), (0, 0)), "symmetric")
+    region = patches.reshape(side, side, PATCH, PATCH, 3).swapaxes(1, 2).reshape(1, side * PATCH, side * PATCH, 3)
+    grids = (load_hipt(first, second, encoder_device(), dtype).grids(region) for dtype in formats)
+    print(f"| `hipt`, first stage, with stand-in weights | The same | {lowest_cosine(*grids):.5f} | |")

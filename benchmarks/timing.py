@@ -1,14 +1,18 @@
 """Clocks, and the table that the comparisons print."""
 
 import os
-import statistics
 import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
+import psutil
 import torch
 
 HEADER = "| Work | FlowSurv | Baseline | Its time | Speed-up |\n|---|---|---|---|---|"
+MEMORY_HEADER = "| Work | Time | Peak memory |\n|---|---|---|"
 CPU_TIME_VARIABLE = "BENCHMARK_CPU_TIME"
 
 
@@ -27,12 +31,6 @@ def once(work: Callable[[], object]) -> float:
     return now() - start
 
 
-def seconds(*works: Callable[[], object], repeats: int = 9) -> list[float]:
-    """Each one's median, after a run to warm up. They take turns, so that all meet the same load."""
-    rounds = [[once(work) for work in works] for _ in range(repeats + 1)]
-    return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
-
-
 def run(*line: object, settings: Mapping[str, str] | None = None) -> str:
     """A whole command's output. Python may keep its bytecode, as it does in an installed package."""
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | dict(settings or {})
@@ -42,9 +40,30 @@ def run(*line: object, settings: Mapping[str, str] | None = None) -> str:
     return done.stdout
 
 
+def command(*arguments: object, settings: Mapping[str, str] | None = None) -> tuple[float, float]:
+    """The seconds that `flowsurv` takes, and the most gigabytes that it holds, sampled every 10 ms."""
+    line, peak, start = [sys.executable, "-m", "flowsurv", *map(str, arguments)], 0, now()
+    with tempfile.TemporaryFile() as log:
+        with psutil.Popen(
+            line, env=os.environ | dict(settings or {}), stdout=subprocess.DEVNULL, stderr=log
+        ) as process:
+            while process.poll() is None:
+                with suppress(psutil.NoSuchProcess):
+                    peak = max(peak, process.memory_info().rss)
+                time.sleep(0.01)
+        if process.returncode:
+            log.seek(0)
+            raise RuntimeError(log.read().decode())
+    return now() - start, peak / 1e9
+
+
 def words(time: float) -> str:
     return f"{time:.3g} s" if time >= 0.9995 else f"{1000 * time:.3g} ms"
 
 
 def report(work: str, ours: float, baseline: str, theirs: float) -> None:
     print(f"| {work} | {words(ours)} | {baseline} | {words(theirs)} | {theirs / ours:.2f}× |", flush=True)
+
+
+def report_memory(work: str, taken: float, gigabytes: float) -> None:
+    print(f"| {work} | {words(taken)} | {gigabytes:.2f} GB |", flush=True)
