@@ -53,11 +53,14 @@ _lock = threading.Lock()
 """torch keeps one allow-list for the whole process."""
 
 
-def load_saved(path: Path) -> Any:
-    """NumPy values inside other objects, such as a checkpoint's learning rates, are left as placeholders."""
+def load_saved(path: Path, mapped: bool = False) -> Any:
+    """NumPy values inside other objects, such as a checkpoint's learning rates, are left as placeholders.
+
+    With `mapped`, a tensor is read from the file only when it is used, so copy those that you keep.
+    """
     with _lock, torch.serialization.safe_globals(_ALLOWED), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Detected pickle protocol")
-        saved = torch.load(path, map_location="cpu", weights_only=True)
+        saved = torch.load(path, map_location="cpu", weights_only=True, mmap=mapped and starts_as_zip(path))
     return saved.array() if isinstance(saved, _Recorded) else saved
 
 

@@ -137,8 +137,8 @@ def load_hipt(patch_file: Path, region_file: Path, device: torch.device, dtype: 
 
 def _stage(path: Path, first: str, depth: int, device: torch.device, dtype: torch.dtype) -> Stage:
     try:
-        teacher = load_saved(path)["teacher"]
-        tensors = {key.removeprefix("module.").removeprefix("backbone."): value for key, value in teacher.items()}
+        teacher = load_saved(path, mapped=True)["teacher"]  # Most of the file is the state of the training.
+        tensors = {key.removeprefix("module.").removeprefix("backbone."): own.clone() for key, own in teacher.items()}
         return Stage(tensors, first, depth, device, dtype)
     except UNREADABLE as error:
         raise FlowSurvError(f"{path} is not a HIPT checkpoint, or it is damaged. Download it again.") from error
