@@ -19,7 +19,7 @@ from flowsurv.errors import FlowSurvError, Note, Severity
 from flowsurv.files.tables import Source
 from flowsurv.genes.groups import OTHER, group_features, read_gmt
 from flowsurv.genes.names import KIND_NAMES, RNA
-from flowsurv.genes.profiles import some
+from flowsurv.genes.profiles import some, species_of
 from flowsurv.genes.read import Paths, read_files
 from flowsurv.genes.rna_scale import AS_GIVEN, RnaScale
 from flowsurv.genes.units import Unit
@@ -153,9 +153,11 @@ def load_cohort(
     if genes is None and cohort.folder:
         genes = cohort_table(cohort.folder, "genes")
     values, groups, rna = pd.DataFrame(), dict[str, list[int]](), RnaScale()
+    species = cohort.description.species
     if genes is not None:
         parts = [part for parts in read_files(genes, is_sample=cohort.roster.find).values() for part in parts]
         values = genes_by_patient(parts, cohort.roster, notes, cohort.headers)
+        species = species or species_of(parts)
         groups = _groups(list(values.columns), cohort.folder)
         values, rna = scale_rna(values, cohort.patients, cohort.folder, cohort.description.rna_unit)
     cohort = cohort.with_genes(values, notes)
@@ -163,7 +165,7 @@ def load_cohort(
     if same := [name for name in cohort.description.covariates.names if name not in covariates.names]:
         text = f"Not used, since the patients do not differ in it: {', '.join(same)}."
         cohort.notes.append(Note("covariate-constant", text, Severity.INFO))
-    description = cohort.description.model_copy(update={"covariates": covariates})
+    description = cohort.description.model_copy(update={"covariates": covariates, "species": species})
     return replace(cohort, description=description, groups=groups, rna=rna)
 
 

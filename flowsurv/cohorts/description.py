@@ -1,6 +1,7 @@
 """`cohort.json`: what a cohort is, where it came from and how it is read. A model's card holds a copy."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
@@ -46,6 +47,8 @@ class CohortDescription(BaseModel):
     endpoint: EndpointName = "os"
     covariates: Covariates = Covariates([])
     reading: Reading = Reading()
+    species: Literal["human", "mouse"] | None = None
+    """By how the gene files spell their symbols."""
 
     @property
     def outcome(self) -> Endpoint:

@@ -21,10 +21,10 @@ from flowsurv.cohorts.splits import Splits, with_splits
 from flowsurv.errors import FlowSurvError, Option
 from flowsurv.files.atomic import new_folder
 from flowsurv.files.tables import Source, as_text
-from flowsurv.genes.groups import read_gmt, write_gmt
+from flowsurv.genes.groups import read_gene_sets, write_gmt
 from flowsurv.genes.hgnc import Match, human_genes
 from flowsurv.genes.names import RNA, stated_kind
-from flowsurv.genes.profiles import Profiles
+from flowsurv.genes.profiles import Profiles, species_of
 from flowsurv.genes.read import Paths, any_gene, read_files
 from flowsurv.genes.units import Unit, unit_of
 from flowsurv.identifiers import Roster, is_normal
@@ -39,7 +39,7 @@ def make_cohort(
     mutations: Paths | None = None,
     copy_number: Paths | None = None,
     sample_sheet: Source | None = None,
-    gene_sets: str | Path | None = None,
+    gene_sets: str | Path | pd.DataFrame | Mapping[str, Sequence[str]] | None = None,
     bags: Bags | None = None,
     encoder: str | None = None,
     columns: Mapping[str, str] | None = None,
@@ -78,14 +78,15 @@ def make_cohort(
             values = genes_by_patient(parts, roster, notes, patients.headers)
             values.rename(index=as_text).to_csv(folder / "genes.csv", index_label="case_id")
             rna_unit = _shared_unit(parts, values, roster, unit)
-        if gene_sets:
-            sets = read_gmt(Path(gene_sets))
+        if gene_sets is not None:
+            sets = read_gene_sets(gene_sets)
             write_gmt({name: sorted(symbols) for name, symbols in sets.items()}, "", folder / "gene_sets.gmt")
         if bags is not None:
             take_bags(bags, folder / "bags", roster, encoder, notes, progress)
         description = CohortDescription(
             title=title or Path(out).resolve().name,
             rna_unit=rna_unit,
+            species=species_of([part for parts in files.values() for part in parts]),
             has_outcomes=outcomes,
             endpoint=patients.endpoint.name,
             reading=_write_patients(patients, folder / PATIENTS),

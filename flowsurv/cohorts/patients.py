@@ -16,9 +16,9 @@ from flowsurv.cohorts.outcome_columns import OutcomeColumns
 from flowsurv.cohorts.outcomes import Outcomes
 from flowsurv.errors import FlowSurvError, Note, Option, Severity
 from flowsurv.files.tables import Source, from_text, numbers
+from flowsurv.genes.gene_files import list_files
 from flowsurv.genes.hgnc import human_genes
 from flowsurv.genes.profiles import some
-from flowsurv.genes.read import list_files
 from flowsurv.identifiers import Roster
 
 Sources: TypeAlias = Source | Iterable[Source]

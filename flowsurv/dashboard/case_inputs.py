@@ -20,7 +20,7 @@ from flowsurv.dashboard.session import kept, workspace
 from flowsurv.dashboard.widgets import RNA_UNITS, plain, upload_box
 from flowsurv.errors import FlowSurvError
 from flowsurv.genes.names import RNA, split_feature
-from flowsurv.prediction.rna_input import BATCH, MIXED
+from flowsurv.prediction.rna_references import BATCH, MIXED
 from flowsurv.runtime.paths import EXAMPLE
 from flowsurv.slides.bags import is_bag
 from flowsurv.slides.region import classes_in

@@ -19,7 +19,7 @@ from flowsurv.dashboard import library_edits
 from flowsurv.dashboard.cohort_checkup import CheckUp
 from flowsurv.dashboard.workspace import Workspace
 from flowsurv.errors import FlowSurvError, Note
-from flowsurv.genes.read import list_files
+from flowsurv.genes.gene_files import list_files
 from flowsurv.runtime.progress import Progress
 from flowsurv.slides.archives import forget_unpacked, is_zip, unpack
 from flowsurv.slides.embed_many import Order, embed_all

@@ -31,7 +31,7 @@ from flowsurv.evaluate import Evaluation, evaluate, heldout_evaluation
 from flowsurv.files.scratch import Scratch
 from flowsurv.input_sets import usual_set
 from flowsurv.metrics.kaplan_meier import GROUP_NAMES
-from flowsurv.prediction.rna_input import BATCH, MIXED
+from flowsurv.prediction.rna_references import BATCH, MIXED
 from flowsurv.reporting.figures.style import inputs_label
 from flowsurv.reporting.study_report import study_report, write_study
 from flowsurv.reporting.subgroups import EVERYONE, subgroups

@@ -7,6 +7,8 @@ import numpy as np
 from flowsurv.errors import FlowSurvError, Option
 from flowsurv.files.tables import Table, plain_name
 
+PARTLY_DELETED = -1.5
+"""cBioPortal's call for a deep deletion of part of a gene."""
 _MOST_COPIES_ON_AVERAGE = 12
 _IN_A_NAME = re.compile(r"(^|_)(s?cna|cnv|copy_?number|gistic2?|by_genes)(_|$)")
 
@@ -15,6 +17,10 @@ def says_copy_number(table: Table) -> bool:
     """Whether the file's name, or one of GDC's or GISTIC's columns, says so."""
     headers = {plain_name(name) for name in table.header[:12]}
     return bool(_IN_A_NAME.search(plain_name(table.path.name)) or headers & {"copy_number", "cytoband"})
+
+
+def are_whole(known: np.ndarray) -> bool:
+    return not (known[known != PARTLY_DELETED] % 1).any()
 
 
 def are_copies(values: np.ndarray, table: Table) -> bool:

@@ -1,15 +1,61 @@
-"""Gene groups: each becomes one token of the model."""
+"""Gene sets, and the groups into which they divide a model's features."""
 
-from collections.abc import Mapping, Sequence
+import csv
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import dropwhile, zip_longest
 from pathlib import Path
 
-from flowsurv.errors import FlowSurvError
+import pandas as pd
+
+from flowsurv.errors import FlowSurvError, Option
+from flowsurv.files.tables import MISSING, Source
 from flowsurv.files.text_files import read_text
-from flowsurv.genes.hgnc import FORMER, GeneNames, symbol_of
+from flowsurv.files.workbooks import cell_text
+from flowsurv.genes.hgnc import FORMER, GeneNames, known_symbols, symbol_of
 from flowsurv.genes.names import split_feature
 
 OTHER = "Other genes"
 MAX_GROUPS = 400
+
+
+def read_gene_sets(source: Source | Mapping[str, Iterable[str]]) -> dict[str, set[str]]:
+    """From a GMT file, from a signature table with a column for each set as in MCAT and SurvPath, or from a mapping."""
+    if isinstance(source, str | Path):
+        path = Path(source)
+        lines = [line for line in read_text(path).splitlines() if line.strip('\t,;" ') and line.lstrip('"')[0] != "#"]
+        if ".gmt" in path.suffixes or not lines or ("\t" in "".join(lines[:3]) and not _genes_below_names(lines)):
+            return read_gmt(path)
+        rows = list(csv.reader(lines, delimiter=max("\t,;", key="".join(lines[-20:]).count)))
+        rows = list(dropwhile(lambda row: 2 * sum(map(bool, row)) < len(rows[-1]), rows))  # Titles.
+        columns: Iterable[tuple[Hashable, Iterable[object]]] = ((name, cells) for name, *cells in zip_longest(*rows))
+    else:
+        columns = source.items()
+    sets: dict[str, set[str]] = {}
+    for name, cells in columns:
+        members = [cell.strip() for cell in map(cell_text, pd.Series(list(cells), dtype=object).dropna())]
+        members, label = [cell for cell in members if cell not in MISSING], " ".join(str(name or "").split())
+        if len(set(members)) < len(members) / 2 or (members and not label and name is None):
+            raise _not_sets()
+        if members and label and not label.startswith("Unnamed: "):
+            sets.setdefault(label, set()).update(map(symbol_of, members))
+    if not sets:
+        raise _not_sets()
+    return sets
+
+
+def _genes_below_names(lines: list[str]) -> bool:
+    """In a signature table the first row names sets and the first column holds genes. In a GMT it is the reverse."""
+    first = [line.partition("\t")[0].strip('" ').upper() for line in lines[1:50]]
+    header = lines[0].upper().split("\t")[2:]
+    return len(known_symbols(first)) > len(set(first) - {""}) / 2 and len(known_symbols(header)) <= len(header) / 2
+
+
+def _not_sets() -> FlowSurvError:
+    return FlowSurvError(
+        "Gene sets need a GMT file, or a table with a column for each set: its name, and below it its genes.",
+        kind="gene-sets",
+        option=Option("gene_sets"),
+    )
 
 
 def read_gmt(path: Path) -> dict[str, set[str]]:

@@ -1,29 +1,36 @@
-"""A table of gene values, with genes as rows or as columns."""
+"""A table of gene values, with genes as rows or as columns, or with a row for each gene and sample."""
 
-import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from flowsurv.errors import FlowSurvError, Note
 from flowsurv.files.tables import ID_COLUMNS, MISSING, Table, from_text, is_number, is_summary, numbers, plain_name
+from flowsurv.files.text_files import check_shape
+from flowsurv.files.workbooks import cell_text
 from flowsurv.genes.hgnc import CURRENT, Match
 from flowsurv.genes.names import may_be_gene, stated_kind
 from flowsurv.genes.profiles import name_after, some
+from flowsurv.genes.table_columns import (
+    GENE_COLUMN,
+    NAME_COLUMN,
+    are_entrez_ids,
+    divides_into_samples,
+    is_words,
+    may_hold_values,
+    name_columns,
+    not_measurements,
+    sample_column,
+    spelled_as_mouse,
+)
 
 Finder = Callable[[str], Match | None]
 
-_NAME_COLUMN = re.compile(
-    r"(ensembl|entrez|hugo|hgnc|ncbi|external)?_?(gene)?_?(symbol|name|id|ids)?(_version)?|description|locus_id"
-)
-_ANNOTATION = re.compile(
-    r"(gene_)?(type|biotype)|transcript_id(s|_s)?|(effective_?|gene_)?length|chr|chrom|chromosome|start|end|strand"
-    r"|probe\w*|id_ref|cytoband|reference|coverage|(min|max)_copy_number"
-)
 # Where a file has one sample in several units, the first of these that it has is read.
-_VALUE_COLUMNS = {
+VALUE_COLUMNS = {
     **dict.fromkeys(("tpm_unstranded", "tpm"), "TPM"),
     **dict.fromkeys(("fpkm_unstranded", "fpkm", "rpkm", "fpkm_uq"), "FPKM"),
     **dict.fromkeys(
@@ -32,6 +39,8 @@ _VALUE_COLUMNS = {
     **dict.fromkeys(("normalized_count", "copy_number", "value", "expression", "z", "zscore", "z_score"), ""),
 }
 _WEIGHT_OF_A_NUMBER = 0.1
+_MOST_LONG_COLUMNS = 40
+"""A table with a row for each gene and sample has few columns."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +51,8 @@ class Matrix:
     genes: list[tuple[str, str | None, int]]
     """Symbol, the kind if the name states it, and the rank of the match."""
     measure: str = ""
+    mouse: bool = False
+    notes: list[Note] = field(default_factory=list)
 
     def by_kind(self, source: str) -> dict[str | None, tuple[pd.DataFrame, list[Note]]]:
         """For each stated kind, a table with one column a gene, and notes on the genes that repeat."""
@@ -76,16 +87,30 @@ def read_matrix(table: Table, find: Finder, is_sample: Callable[[str], object] |
     """The genes that `find` accepts. They tell which way round the table is, unless `is_sample` does."""
     _supply_header(table, find)
     headers = [plain_name(name) for name in table.header]
-    names = [i for i, name in enumerate(headers) if name and _NAME_COLUMN.fullmatch(name)]
+    names = [i for i, name in enumerate(headers) if name and NAME_COLUMN.fullmatch(name)]
     if not names or (names[0] and headers[0] in ("", *ID_COLUMNS)) or headers[names[0]] == "description":
         names.insert(0, 0)
+    owners = sample_column(table.header)
+    if (
+        owners is not None
+        and len(headers) < _MOST_LONG_COLUMNS
+        and any(map(GENE_COLUMN.fullmatch, filter(None, headers)))
+    ):
+        names = [i for i in names if i != owners]
+        return _genes_as_rows(table, table.read(text=[*names, owners]), names, find, owners)
     ids = next((headers.index(name) for name in ID_COLUMNS if name in headers), 0)
     if is_sample:
-        one_sample = not _VALUE_COLUMNS.keys().isdisjoint(headers)
+        one_sample = not VALUE_COLUMNS.keys().isdisjoint(headers)
         if not one_sample and _count(table.read([ids], [ids])[ids].dropna(), is_sample) > _count(
             table.header[1:], is_sample
         ):
             return _genes_as_columns(table, find, ids)
+        if is_sample(table.header[names[0]]):
+            raise FlowSurvError(
+                f"{table.name} has no gene names: its first column is the sample {table.header[names[0]]}. Add a "
+                "column of gene symbols, Ensembl gene ids or Entrez ids.",
+                kind="no-gene-names",
+            )
         return _genes_as_rows(table, table.read(text=names), names, find)
     in_header = _count(table.header, find)
     if (
@@ -111,7 +136,7 @@ def _supply_header(table: Table, find: Finder) -> None:
     if (
         not others
         or not all(is_number(cell) or cell in MISSING for cell in others)
-        or _NAME_COLUMN.fullmatch(plain_name(first))
+        or NAME_COLUMN.fullmatch(plain_name(first))
         or plain_name(first) in ID_COLUMNS
     ):
         return
@@ -120,7 +145,7 @@ def _supply_header(table: Table, find: Finder) -> None:
     elif len(others) == 1:
         table.has_no_header(["gene", "value", *table.header[2:]])
     elif first.startswith("ENSG") or not all(map(str.isdecimal, others)):
-        raise FlowSurvError(f"{table.path.name} has no header. Add a first row that names its columns.")
+        raise FlowSurvError(f"{table.name} has no header. Add a first row that names its columns.")
 
 
 def _gene(names: Sequence[str], find: Finder) -> tuple[str, str | None, int] | None:
@@ -129,29 +154,59 @@ def _gene(names: Sequence[str], find: Finder) -> tuple[str, str | None, int] | N
     return min(found, key=lambda gene: gene[2], default=None)
 
 
-def _genes_as_rows(table: Table, rows: pd.DataFrame, names: list[int], find: Finder) -> Matrix:
+def _genes_as_rows(
+    table: Table, rows: pd.DataFrame, names: list[int], find: Finder, owners: int | None = None
+) -> Matrix:
+    """`owners` is the column that names each row's sample, if a header says so."""
     headers = [plain_name(name) for name in table.header]
-    if chosen := next((name for name in _VALUE_COLUMNS if name in headers), None):
-        columns, samples = [headers.index(chosen)], [name_after(table.path)]
+    columns, names = (
+        may_hold_values(table, rows, [*names, *[owners] * (owners is not None)]),
+        name_columns(table, rows, names),
+    )
+    if chosen := next((name for name in VALUE_COLUMNS if name in headers), ""):
+        columns = [headers.index(chosen)]
         if headers.count(chosen) > 1:
-            raise FlowSurvError(f"{table.path.name} has several '{chosen}' columns. Name each after its sample.")
-    else:
-        columns = [
-            i
-            for i, name in enumerate(table.header)
-            if name and i not in names and not is_summary(name) and not _ANNOTATION.fullmatch(headers[i])
-        ]
-        words = rows.select_dtypes(object).columns.intersection(columns)
-        columns = sorted(set(columns).difference(i for i in words if _is_words(rows[i])))
-        samples = [table.header[i] for i in columns]
+            raise FlowSurvError(f"{table.name} has several '{chosen}' columns. Name each after its sample.")
     genes = [_gene([name for name in row if isinstance(name, str)], find) for row in rows[names].to_numpy().tolist()]
+    rows, found = rows if all(genes) else rows[[bool(gene) for gene in genes]], list(filter(None, genes))
     cells = rows[columns].set_axis(rows[names[0]]).set_axis([table.header[i] for i in columns], axis=1)
-    values = numbers(cells if all(genes) else cells[[bool(gene) for gene in genes]], table.path.name)
-    return Matrix(values.to_numpy().T, samples, list(filter(None, genes)), _VALUE_COLUMNS.get(chosen or "", ""))
+    values = numbers(cells, table.name).to_numpy()
+    others = not_measurements(values, np.array(columns) < names[0])
+    text = f"In {table.name}, these columns cannot be samples, and are left out: {some(list(cells.columns[others]))}."
+    notes = [Note("not-samples", text)] if others.any() else []
+    values, columns = values[:, ~others] if others.any() else values, list(np.array(columns, int)[~others])
+    mouse = any(spelled_as_mouse(list(rows[i].dropna()), find) for i in names)
+    matrix = Matrix(values.T, [table.header[i] for i in columns], found, VALUE_COLUMNS.get(chosen, ""), mouse, notes)
+    if owners is None and len(columns) == 1 and len(set(found)) < len(found):
+        symbols = pd.Series([gene[0] for gene in found], rows.index)
+        owners = next((i for i in rows if i not in columns and divides_into_samples(symbols, rows[i])), None)
+    if owners is not None:
+        return _by_sample(matrix, rows[owners], table.header[owners], table.name)
+    return replace(matrix, samples=[name_after(table.path)]) if chosen else matrix
+
+
+def _by_sample(long: Matrix, owners: pd.Series, header: str, source: str) -> Matrix:
+    """From one value for each gene and sample. A pair that is not listed is unknown."""
+    if len(long.samples) != 1 or owners.isna().any():
+        raise FlowSurvError(
+            f"{source} names samples in its column '{header}', so each row needs a sample, and one value in a column "
+            "called value. Correct it, or give a column for each sample."
+        )
+    rows, samples = pd.factorize(owners.map(cell_text).map(from_text))
+    genes, distinct = pd.factorize(pd.Series(long.genes, dtype=object))
+    # A pair that is listed again goes into another column, so that it is judged like any repeated gene.
+    repeat = pd.Series(genes).groupby([rows, genes]).cumcount().to_numpy()
+    columns, codes = pd.factorize(genes + repeat * len(distinct))
+    check_shape(Path(source), len(samples), len(codes))
+    values = np.full((len(samples), len(codes)), np.nan)
+    values[rows, columns] = long.values[0]
+    return replace(long, values=values, samples=list(samples), genes=list(distinct[codes % len(distinct)]))
 
 
 def _genes_as_columns(table: Table, find: Finder, ids: int) -> Matrix:
     genes = {i: gene for i, name in enumerate(table.header) if (gene := _gene([name], find))}
+    if not are_entrez_ids([name for name in table.header if is_number(name)]):
+        genes = {i: gene for i, gene in genes.items() if not is_number(table.header[i])}
     if ids in genes:
         rows = table.read(list(genes), ())
         name = name_after(table.path)
@@ -163,18 +218,13 @@ def _genes_as_columns(table: Table, find: Finder, ids: int) -> Matrix:
     filled = rows.notna().to_numpy().any(1) & ~samples.map(is_summary).to_numpy(bool)
     rows, samples = rows[filled], samples[filled]
     if samples.isna().any():
-        raise FlowSurvError(f"Data row {samples.isna().idxmax() + 1} of {table.path.name} has no sample id. Add one.")
+        raise FlowSurvError(f"Data row {samples.isna().idxmax() + 1} of {table.name} has no sample id. Add one.")
     for i in rows.select_dtypes(object).columns:
-        if _is_words(rows[i]):
+        if is_words(rows[i]):
             del genes[i]
     cells = rows[list(genes)].set_axis(samples).set_axis([table.header[i] for i in genes], axis=1)
-    return Matrix(numbers(cells, table.path.name).to_numpy(), list(samples), list(genes.values()))
-
-
-def _is_words(column: pd.Series) -> bool:
-    """A column of annotation, not of values with a few mistakes."""
-    cells = column.dropna().astype(str)
-    return len(cells) > 1 and bool(cells.str.contains(r"^[^\W\d]").all())
+    mouse = spelled_as_mouse(list(cells.columns), find)
+    return Matrix(numbers(cells, table.name).to_numpy(), list(samples), list(genes.values()), mouse=mouse)
 
 
 def _one_row_a_sample(values: pd.DataFrame, source: str) -> pd.DataFrame:

@@ -9,7 +9,8 @@ KIND_NAMES = {RNA: "RNA", CNV: "copy number", MUT: "mutations"}
 _NOT_A_GENE = re.compile(
     r"(?<![a-z0-9])(time|futime|event|fold|age|sex|gender|female|stage|grade|status|censor\w*|survival|os|dss|dfs|dfi"
     r"|pfs|pfi|rfs|days?|months?|years?|death|dead|died|deceased|alive|follow\w*|duration|risk|site|type|oncotree"
-    r"|train|unnamed|index|id|case|patient|sample|slide|total)(?![a-z0-9])"
+    r"|train|unnamed|index|id|case|patient|sample|slide|total|tumou?r|size|weight|height|bmi|purity|batch|smok\w*)"
+    r"(?![a-z0-9])"
     r"|^__|^n_(unmapped|multimapping|nofeature|ambiguous)$|^\W*$",
     re.IGNORECASE,
 )

@@ -1,8 +1,10 @@
 """What one gene file holds."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -31,9 +33,15 @@ class Profiles:
     """The names ended in their kind, or the format holds nothing but genes."""
     only_mutated: bool = False
     """The file lists the mutated genes, so every other gene is 0."""
+    mouse: bool = False
+    """The symbols are spelled as those of a mouse or a rat."""
 
     def of_genes(self, symbols: list[str]) -> np.ndarray:
         return self.values.reindex(columns=symbols, fill_value=0 if self.only_mutated else np.nan).to_numpy(float)
+
+
+def species_of(parts: Sequence[Profiles]) -> Literal["human", "mouse"] | None:
+    return ("mouse" if any(part.mouse for part in parts) else "human") if parts else None
 
 
 def name_after(path: Path) -> str:

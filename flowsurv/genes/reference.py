@@ -5,6 +5,7 @@ Arrays are [samples, genes] or [genes], in the order of a model's RNA features, 
 
 import base64
 import zlib
+from statistics import NormalDist
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -13,11 +14,14 @@ from flowsurv.errors import FlowSurvError, Option
 from flowsurv.genes.units import BASES, COUNTS, Unit
 
 MIN_PATIENTS = 8
+MIN_GENES_PLACED = 25
+"""Fewer genes cannot tell how deeply a sample was read, compared with a reference."""
 _FLOOR = 0.01
 """Added before the log, as a share of the typical expressed gene."""
 _EXPRESSED = np.log(10 * _FLOOR)
 _LEAST_SD = 0.01
 _MEDIAN_DEVIATION = 0.6745
+_USUAL_SD, _LEAST_SPREAD, _LOWEST_SCORE = 0.45, 0.1, 2.6
 
 
 def pack(values: np.ndarray) -> str:
@@ -26,8 +30,12 @@ def pack(values: np.ndarray) -> str:
 
 
 def unpack(text: str) -> np.ndarray:
+    return np.frombuffer(inflate(text), "<f4").astype(float)
+
+
+def inflate(text: str) -> bytes:
     try:
-        return np.frombuffer(zlib.decompress(base64.b64decode(text)), "<f4").astype(float)
+        return zlib.decompress(base64.b64decode(text))
     except zlib.error as error:
         raise ValueError("it is not a packed array") from error
 
@@ -42,6 +50,11 @@ def row_medians(values: np.ndarray) -> np.ndarray:
 def spread_of(scores: np.ndarray) -> np.ndarray:
     """For each row of z-scores, about 1 if it is like the tumours that it was scored against."""
     return row_medians(np.abs(scores)) / _MEDIAN_DEVIATION
+
+
+def relative_logs(linear: np.ndarray) -> np.ndarray:
+    """Log expression relative to each row's typical expressed gene."""
+    return np.log(linear / row_medians(np.where(linear > 0, linear, np.nan))[:, None] + _FLOOR)
 
 
 def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -67,6 +80,7 @@ class Reference(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     patients: int
+    """0 where it was made from each gene's median."""
     unit: str
     mean: str
     sd: str
@@ -78,13 +92,31 @@ class Reference(BaseModel):
     @classmethod
     def of(cls, linear: np.ndarray, unit: Unit, scores: np.ndarray | None = None) -> "Reference":
         """Summarise tumours. `scores` are their normal scores in the training table."""
-        level = linear / row_medians(np.where(linear > 0, linear, np.nan))[:, None]
-        mean, sd = _moments(np.log(level + _FLOOR))
+        mean, sd = _moments(relative_logs(linear))
         mean, sd = _moments(_logs(linear, mean, sd))
         placed = (
             {} if scores is None else dict(zip(("score_mean", "score_sd"), map(pack, _moments(scores)), strict=True))
         )
         return cls(patients=len(linear), unit=unit.name, mean=pack(mean), sd=pack(sd), **placed)
+
+    @classmethod
+    def from_medians(cls, medians: np.ndarray, spread: np.ndarray, table: np.ndarray) -> "Reference":
+        """Stand in for tumours, from each gene's median TPM or FPKM and the training `table` of z-scores.
+
+        A z-score of linear expression is that expression, shifted and scaled. Two points undo this: the median, and
+        the lowest value, which is put where the gene's `spread` in other cancers would have it. The table's skew
+        then gives the gene's SD in this cancer.
+        """
+        spread = np.maximum(np.nan_to_num(spread, nan=_USUAL_SD), _LEAST_SPREAD)
+        mean, lowest = relative_logs(medians[None])[0], np.exp(-_LOWEST_SCORE * spread)
+        above = np.maximum(table - np.nanquantile(table, NormalDist().cdf(-_LOWEST_SCORE), axis=0), 0)
+        ratios = lowest + (1 - lowest) * above / np.maximum(row_medians(above.T), 1e-4)
+        sd = _moments(np.log(ratios * np.maximum(np.exp(mean) - _FLOOR, 0) + _FLOOR))[1].clip(spread / 2, spread * 2)
+        return cls(patients=0, unit="linear", mean=pack(mean.round(2)), sd=pack(sd.round(2)))
+
+    @property
+    def source(self) -> str:
+        return f"{self.patients} tumours" if self.patients else "medians of GDC's tumours"
 
     @property
     def typical(self) -> np.ndarray:
@@ -105,6 +137,12 @@ class Reference(BaseModel):
         sd = unpack(self.sd)
         scores = np.abs(self.z_scores(linear)) * (sd + _LEAST_SD) / np.sqrt(sd**2 + 0.1)
         return np.sqrt(np.ma.masked_invalid(np.minimum(scores, 8) ** 2).mean(1).filled(np.nan))
+
+    def is_nearer(self, linear: np.ndarray, than: "Reference") -> bool:
+        """Whether these samples are nearer to this reference's levels than to another's, on the genes that all have."""
+        sd = np.sqrt(unpack(self.sd) ** 2 + 0.1)
+        ours, theirs = (np.abs(_logs(linear, one.typical, sd) - one.typical) / sd for one in (self, than))
+        return bool(np.nansum(np.minimum(ours, 4) ** 2 - np.minimum(theirs, 4) ** 2) <= 0)
 
     def align(
         self, values: np.ndarray, unit: Unit, lengths: np.ndarray | None, source: str, sure: bool

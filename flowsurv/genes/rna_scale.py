@@ -4,6 +4,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from flowsurv.genes.reference import Reference, unpack
+from flowsurv.genes.tissues import Atlas
 from flowsurv.genes.units import Z_SCORES
 
 AS_GIVEN = "as given"
@@ -27,17 +28,20 @@ class RnaScale(BaseModel):
     """[genes, TYPE_SCORES] quantiles of the training table, for each cancer type that has its own reference."""
     lengths: str | None = None
     """Relative to the median gene."""
+    gdc: dict[str, Reference] = {}
+    """For a reference whose tumours went through another pipeline than GDC's, its counterpart from GDC's medians."""
+    atlas: Atlas | None = None
+    """What tells whether a raw profile is of this model's cancer."""
 
     @property
     def is_raw(self) -> bool:
         return self.unit not in (Z_SCORES, AS_GIVEN)
 
     def check_size(self, genes: int) -> None:
-        arrays = [
-            self.lengths,
-            *(a for r in self.references.values() for a in (r.mean, r.sd, r.score_mean, r.score_sd)),
-        ]
+        references = (*self.references.values(), *self.gdc.values())
+        arrays = [self.lengths, *(a for r in references for a in (r.mean, r.sd, r.score_mean, r.score_sd))]
         sizes = {unpack(a).size for a in arrays if a} | {unpack(a).size / len(TYPE_SCORES) for a in self.types.values()}
+        sizes |= {self.atlas.logs().shape[1]} if self.atlas else set()
         if sizes - {genes}:
             raise ValueError("its RNA references do not fit its genes")
 

@@ -43,12 +43,21 @@ class Unit:
     def __str__(self) -> str:
         return f"{self.log} of {self.measure or 'expression'}" if self.log else self.measure or "TPM or FPKM"
 
+    def impossible(self, values: np.ndarray) -> np.ndarray:
+        """Which values are too large to be logs, if these are logs. They count as unknown."""
+        return (values > _LARGEST_LOG) & bool(self.log)
+
     def linear(self, values: np.ndarray) -> np.ndarray:
         """[samples, genes] with the log undone. The pseudocount is 1, or less where a sample goes below zero."""
         if not self.log:
             return values
+        values = np.where(self.impossible(values), np.nan, values)
         lowest = np.fmin(np.fmin.reduce(values, 1, keepdims=True), 0)
         return BASES[self.log] ** values - BASES[self.log] ** lowest
+
+    def per_base(self, values: np.ndarray, lengths: np.ndarray | None) -> np.ndarray:
+        """Linear values like TPM, in which a gene's length plays no part, if the lengths are known."""
+        return self.linear(values) / (lengths if self.measure == COUNTS and lengths is not None else 1)
 
 
 def unit_of(
@@ -59,7 +68,7 @@ def unit_of(
     `measure` is the file's own word for it, and `typical` each gene's usual log expression.
     """
     known = values[np.isfinite(values)]
-    small, signed = known.max(initial=0) <= _LARGEST_LOG, known.min(initial=0) < 0
+    small, signed = known.max(initial=0) <= _LARGEST_LOG or _mostly_small(values), known.min(initial=0) < 0
     whole = known % 1 == 0
     if not whole.all() and known.max() < 1000 and known[~whole].min() > 1 and (whole & (known > 30)).mean() > 0.2:
         raise FlowSurvError(
@@ -85,6 +94,17 @@ def unit_of(
     if small:
         return Unit(measure, "log2")
     return Unit(measure or (COUNTS if whole.all() else ""))
+
+
+def _mostly_small(values: np.ndarray) -> bool:
+    """Whether most samples could be logs but for a stray value. Linear values have many large ones, or a long tail."""
+    verdicts = []
+    for sample in values[:: len(values) // 200 + 1]:
+        if len(positive := sample[sample > 0]):
+            large, (middle, high) = (positive > _LARGEST_LOG).sum(), np.quantile(positive, (0.5, 0.9))
+            strays = large <= 2 and len(positive) >= _VALUES_FOR_SIGN and high < min(2.5 * middle, _LARGEST_LOG / 2)
+            verdicts.append(large <= len(positive) / 500 or strays)
+    return bool(sum(verdicts) > len(verdicts) / 2)
 
 
 def _keep_levels(values: np.ndarray, typical: np.ndarray | None) -> bool:

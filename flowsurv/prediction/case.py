@@ -113,7 +113,7 @@ def make_cases(
         names = [*([case_id] if case_id else []), *(genes.names if genes else []), *(slide.names if slide else [])]
         try:
             notes = check_one_patient(names, listed or table or model.roster, same_patient)
-            notes += check_cancer(model, names, other_cancer)
+            notes += check_cancer(model, names, other_cancer, genes.notes if genes else ())
             values = row_of(clinical, listed, names) if listed else clinical or {}
             cases.append(_case(model, slide, genes, values, case_id, names, notes, refused))
         except FlowSurvError as error:

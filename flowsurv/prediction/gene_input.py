@@ -3,21 +3,28 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import torch
 
-from flowsurv.checkpoint.card import Card
 from flowsurv.checkpoint.store import Checkpoint
-from flowsurv.errors import FlowSurvError, Note, Severity, as_lines
+from flowsurv.errors import FlowSurvError, Note, Severity
+from flowsurv.files.tables import Source
 from flowsurv.genes.coverage import Coverage, coverages
 from flowsurv.genes.hgnc import GeneNames
 from flowsurv.genes.names import KIND_NAMES, RNA, split_feature
-from flowsurv.genes.profiles import Profiles
-from flowsurv.genes.read import MIN_COVERAGE, Paths, read_files
+from flowsurv.genes.profiles import Profiles, name_after
+from flowsurv.genes.read import Paths, read_files
 from flowsurv.identifiers import Roster, barcode, is_normal, sample_type
-from flowsurv.prediction.rna_input import Placed, RnaPlacer
+from flowsurv.prediction.population import check_species
+from flowsurv.prediction.rna_input import CancerType, Placed, RnaPlacer
+
+MIN_EXPLAINED = 0.1
+"""A panel that explains less of the gene score tells next to nothing: it would turn a C-index of 0.65 into 0.55."""
+_NEARLY_ALL = 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +44,6 @@ class GeneInput:
     names: list[str] = field(default_factory=list)
     """What each of the files that were joined calls this sample. A case checks that they name one patient."""
     files: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
 
 
 class _Features:
@@ -57,118 +63,146 @@ _features = lru_cache(maxsize=16)(_Features)
 
 def read_genes(
     model: Checkpoint,
-    path: Paths | None = None,
+    path: Paths | np.ndarray | torch.Tensor | None = None,
     *,
     mutations: Paths | None = None,
     copy_number: Paths | None = None,
-    reference: str | Path | None = None,
+    reference: Source | None = None,
     unit: str | None = None,
-    cancer_type: str | None = None,
+    cancer_type: CancerType | None = None,
 ) -> list[GeneInput]:
-    """The samples in one or more files or folders, with each sample's RNA, copy number and mutations joined.
+    """The samples in one or more files, folders or tables, with each sample's RNA, copy number and mutations joined.
 
-    Raw RNA is placed against `reference`: one of `model.card.rna.references`, `batch`, or a file of tumours, whose
-    `cancer_type` is needed where the model has a scale for each. `unit` overrules what the values suggest.
+    An array holds the model's gene features in their order. Raw RNA is placed against `reference`: one of
+    `model.card.rna.references`, `batch`, or a table of tumours. `cancer_type` is needed where the model has a scale
+    for each. `unit` overrules what the values suggest. A sample that cannot be scored has a `refusal`, which is raised
+    only if every sample has one.
     """
     layout = model.card.layout
     if not layout.genes:
         raise FlowSurvError("This model was trained without genes, so it cannot take them.")
     features = _features(tuple(layout.genes))
-    files = read_files(path, mutations, copy_number, features.names.find)
-    parts, unused = _usable(files, features, model.card)
-    rna = [part for part in parts if part.kind == RNA]
-    placed: dict[Profiles, Placed] = {}
-    if rna:
+    given = _labelled(path, layout.genes) if isinstance(path, np.ndarray | torch.Tensor) else path
+    unread: dict[Path, FlowSurvError] = {}
+    files = read_files(given, mutations, copy_number, features.names.find, refused=unread)
+    parts, shared_notes = _usable(files, features, model)
+    placed: dict[Profiles, list[Placed]] = {}
+    if rna := [part for part in parts if part.kind == RNA]:
         placer = RnaPlacer(model, features.symbols[RNA], reference, unit, cancer_type)
         placed = dict(zip(rna, placer.place(rna), strict=True))
 
     names, rows = _join(parts, model.roster)
     values = np.full((len(names), len(layout.genes)), np.nan, np.float32)
-    warnings: list[list[Note]] = [[] for _ in names]
-    scales: dict[int, Placed] = {}
+    notes: list[list[Note]] = [[] for _ in names]
     sources: list[dict[str, str]] = [{} for _ in names]
+    scales = {row: one for part in placed for row, one in zip(rows[part], placed[part], strict=True)}
     for part in parts:
-        if part in placed:
-            table, notes = placed[part].values, placed[part].notes
-            scales |= dict.fromkeys(rows[part], placed[part])
-        else:
-            table, notes = part.of_genes(features.symbols[part.kind]), [[]] * len(part.values)
+        table = [one.values for one in placed[part]] if part in placed else part.of_genes(features.symbols[part.kind])
         values[np.ix_(rows[part], features.places[part.kind])] = table
-        for row, name, lines in zip(rows[part], part.values.index, notes, strict=True):
+        for row, name in zip(rows[part], part.values.index, strict=True):
             sources[row][part.path.name] = name
-            warnings[row] += [*lines, *part.notes]
+            notes[row] += part.notes
 
     samples = []
-    for row, coverage in enumerate(coverages(np.isfinite(values), features.places, layout.groups)):
-        if all(share.found < MIN_COVERAGE * share.total for share in coverage.kinds.values()):
-            refusal = _too_few(f"The sample {names[row]}", coverage.found, model.card)
-            samples.append(GeneInput(names[row], values[row] * np.nan, coverage=coverage, refusal=refusal))
-            continue
-        lines = [*warnings[row], *unused]
-        if is_normal(names[row]):
-            lines.append(
-                Note(
-                    "normal-tissue",
-                    "This sample's name marks normal tissue, but the model knows only tumours.",
-                    Severity.UNRELIABLE,
-                )
-            )
-        if coverage.found < coverage.total:
-            lines.append(
-                Note(
-                    "partial-profile",
-                    f"{coverage} of the model's gene features were found; the rest count as unknown. "
-                    "Its held-out accuracy is for whole profiles.",
-                )
-            )
-        read_as, against = (scales[row].unit, scales[row].reference) if row in scales else (None, None)
+    found = coverages(np.isfinite(values), features.places, layout.groups, partial(_explained, model))
+    for row, (name, coverage) in enumerate(zip(names, found, strict=True)):
+        scale = scales.get(row, Placed(values[row]))
+        refusal = scale.refusal or _too_few(name, coverage)
         samples.append(
             GeneInput(
-                names[row],
-                values[row],
-                lines,
-                read_as,
-                against,
+                name,
+                values[row] * np.nan if refusal else values[row],
+                [] if refusal else [*scale.notes, *notes[row], *shared_notes, *_sample_notes(name, coverage)],
+                scale.unit,
+                scale.reference,
                 coverage,
-                names=list(dict.fromkeys(sources[row].values())),
-                files=list(sources[row]),
-                warnings=as_lines(lines),
+                refusal,
+                list(dict.fromkeys(sources[row].values())),
+                list(sources[row]),
             )
         )
+    for file, error in unread.items():
+        name = name_after(file)
+        samples.append(GeneInput(name, values[0] * np.nan, refusal=error, names=[name], files=[file.name]))
     if samples[0].refusal and all(genes.refusal for genes in samples):
         raise samples[0].refusal
     return samples
 
 
-def _usable(files: dict[Path, list[Profiles]], features: _Features, card: Card) -> tuple[list[Profiles], list[Note]]:
-    """What the model can use, RNA first, and a note for each file of a kind that it does not take."""
-    usable, unused = [], []
+def _labelled(array: np.ndarray | torch.Tensor, features: list[str]) -> pd.DataFrame:
+    values = np.atleast_2d(array.detach().cpu().double().numpy() if isinstance(array, torch.Tensor) else array)
+    if values.ndim != 2 or values.shape[1] != len(features) or not len(values):
+        raise FlowSurvError(
+            f"An array of genes needs a row for each sample and this model's {len(features)} gene features as its "
+            f"columns, but its shape is {tuple(array.shape)}. Give a DataFrame with the genes' names instead."
+        )
+    return pd.DataFrame(values, [f"sample {row + 1}" for row in range(len(values))], features)
+
+
+@torch.no_grad()
+def _explained(model: Checkpoint, known: np.ndarray) -> list[float]:
+    """For each row of [samples, features], how much of the gene score those features explain, averaged over folds."""
+    if known.all():
+        return [1.0] * len(known)
+    shares = [
+        fold.gene_imputer.explained(torch.tensor(known, device=fold.device), fold.gene_summary.coefficients).cpu()
+        for fold in model.folds.values()
+    ]
+    return (torch.stack(shares).mean(0).numpy() * known.any(1)).tolist()
+
+
+def _too_few(name: str, coverage: Coverage) -> FlowSurvError | None:
+    """A whole kind, such as a MAF's mutations, is no panel: the user has nothing more of it to give."""
+    if coverage.explained >= MIN_EXPLAINED or any(2 * kind.found >= kind.total for kind in coverage.kinds.values()):
+        return None
+    return FlowSurvError(
+        f"The sample {name} has {coverage.found} of this model's {coverage.total} gene features. They explain "
+        f"{coverage.explained:.0%} of its gene score, and at least {MIN_EXPLAINED:.0%} is needed. Give more genes.",
+        kind="too-few-genes",
+    )
+
+
+def _sample_notes(name: str, coverage: Coverage) -> list[Note]:
+    notes = []
+    if is_normal(name):
+        text = "This sample's name marks normal tissue, but the model knows only tumours."
+        notes.append(Note("normal-tissue", text, Severity.UNRELIABLE))
+    if coverage.found < coverage.total:
+        text = (
+            f"{coverage} of the model's gene features were found, which explain {coverage.explained:.0%} of its gene "
+            "score. The rest count as unknown, so the curve is nearer the average patient's and its band is wider. "
+            "The held-out accuracy is for whole profiles."
+        )
+        notes.append(
+            Note("partial-profile", text, Severity.INFO if coverage.explained > _NEARLY_ALL else Severity.WARNING)
+        )
+    return notes
+
+
+def _usable(
+    files: dict[Path, list[Profiles]], features: _Features, model: Checkpoint
+) -> tuple[list[Profiles], list[Note]]:
+    """What the model can use, RNA first, and notes on the files that hold for every sample."""
+    usable, notes = [], []
     for path, parts in files.items():
+        notes += check_species(model, parts)
         taken = [part for part in parts if part.kind in features.symbols]
         if parts and not taken:
             kinds = " and ".join(KIND_NAMES[kind] for kind in features.symbols)
-            unused.append(
-                Note(
-                    "unused-gene-file",
-                    f"{path.name} holds {KIND_NAMES[parts[0].kind]}, but this model takes only {kinds}.",
-                )
+            text = f"{path.name} holds {KIND_NAMES[parts[0].kind]}, but this model takes only {kinds}."
+            notes.append(Note("unused-gene-file", text))
+        elif found := [part for part in taken if np.isfinite(part.of_genes(features.symbols[part.kind])).any()]:
+            usable += found
+        else:
+            example = split_feature(model.card.layout.genes[0])[0]
+            raise FlowSurvError(
+                f"{path.name} has 0 of this model's {len(model.card.layout.genes)} gene features. Give values by "
+                f"gene, named by symbol (such as {example}), Ensembl gene id or Entrez id.",
+                kind="too-few-genes",
             )
-            continue
-        found = {part: np.isfinite(part.of_genes(features.symbols[part.kind])).any(0) for part in taken}
-        if all(known.mean() < MIN_COVERAGE for known in found.values()):
-            raise _too_few(path.name, sum(int(known.sum()) for known in found.values()), card)
-        usable += [part for part, known in found.items() if known.any()]
     if not usable:
-        raise FlowSurvError(unused[0].text if unused else "Give a gene file.")
-    return sorted(usable, key=lambda part: list(KIND_NAMES).index(part.kind)), unused
-
-
-def _too_few(source: str, found: int, card: Card) -> FlowSurvError:
-    return FlowSurvError(
-        f"{source} has {found} of this model's {len(card.layout.genes)} gene features; at least {MIN_COVERAGE:.0%} of "
-        "its RNA, copy-number or mutation features are needed. Give values by gene, named by symbol (such as "
-        f"{split_feature(card.layout.genes[0])[0]}), Ensembl gene id or Entrez id."
-    )
+        raise FlowSurvError(notes[-1].text if notes else "Give a gene file.")
+    return sorted(usable, key=lambda part: list(KIND_NAMES).index(part.kind)), notes
 
 
 def _join(parts: list[Profiles], roster: Roster) -> tuple[list[str], dict[Profiles, list[int]]]:

@@ -188,7 +188,7 @@ def test_counts_are_not_taken_for_copies_nor_a_bare_gene_column_for_mutations(tm
     (tmp_path / "list.txt").write_text("\n".join(symbols[:300]))
     with pytest.raises(FlowSurvError, match="300 genes but no values"):
         lung.read(genes=tmp_path / "list.txt")
-    assert "mutated genes" in " ".join(lung.read(mutations=tmp_path / "list.txt")[0].genes.warnings)
+    assert "mutated genes" in str(lung.read(mutations=tmp_path / "list.txt")[0].genes.notes)
 
 
 @pytest.mark.parametrize("transpose", [False, True])

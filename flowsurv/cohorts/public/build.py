@@ -6,7 +6,7 @@ from flowsurv.cohorts.cohort_bags import Bags
 from flowsurv.cohorts.description import CohortDescription
 from flowsurv.cohorts.endpoints import endpoint_named
 from flowsurv.cohorts.folder import PATIENTS, write_description
-from flowsurv.cohorts.public.references import take_references
+from flowsurv.cohorts.public.references import take_medians, take_references
 from flowsurv.cohorts.public.simulate import build_simulated
 from flowsurv.cohorts.public.tcga import build_tcga
 from flowsurv.cohorts.public.tcga_sources import STUDIES
@@ -46,8 +46,11 @@ def get_cohort(
         if name == "simulated":
             description = build_simulated(folder, patients, seed, progress)
         else:
-            credits = take_references(STUDIES[name], _given(references), _given(medians), folder)
+            references, medians = _given(references), _given(medians)
+            if references:
+                take_references(STUDIES[name], references, folder, required=not medians)
             description = build_tcga(STUDIES[name], folder, outcome, _given(tiles), bags, encoder, progress)
+            credits = take_medians(STUDIES[name], medians, references, folder) if medians else []
             description = description.model_copy(update={"sources": [*description.sources, *credits]})
         write_description(folder, description)
     return description
