@@ -111,7 +111,8 @@ class Reference(BaseModel):
         mean, lowest = relative_logs(medians[None])[0], np.exp(-_LOWEST_SCORE * spread)
         above = np.maximum(table - np.nanquantile(table, NormalDist().cdf(-_LOWEST_SCORE), axis=0), 0)
         ratios = lowest + (1 - lowest) * above / np.maximum(row_medians(above.T), 1e-4)
-        sd = _moments(np.log(ratios * np.maximum(np.exp(mean) - _FLOOR, 0) + _FLOOR))[1].clip(spread / 2, spread * 2)
+        sd = _moments(np.log(ratios * np.maximum(np.exp(mean) - _FLOOR, 0) + _FLOOR))[1]
+        sd = np.where(np.isnan(sd), spread, sd.clip(spread / 2, spread * 2))
         return cls(patients=0, unit="linear", mean=pack(mean.round(2)), sd=pack(sd.round(2)))
 
     @property
@@ -140,7 +141,7 @@ class Reference(BaseModel):
 
     def is_nearer(self, linear: np.ndarray, than: "Reference") -> bool:
         """Whether these samples are nearer to this reference's levels than to another's, on the genes that all have."""
-        sd = np.sqrt(unpack(self.sd) ** 2 + 0.1)
+        sd = np.sqrt(np.nan_to_num(unpack(self.sd), nan=_USUAL_SD) ** 2 + 0.1)
         ours, theirs = (np.abs(_logs(linear, one.typical, sd) - one.typical) / sd for one in (self, than))
         return bool(np.nansum(np.minimum(ours, 4) ** 2 - np.minimum(theirs, 4) ** 2) <= 0)
 

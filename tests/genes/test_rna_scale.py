@@ -11,34 +11,8 @@ from scipy.stats import spearmanr
 
 import flowsurv
 from flowsurv import FlowSurvError
-from flowsurv.cohorts.cohort import load_cohort
-from flowsurv.cohorts.public.gene_lengths import with_gene_lengths
-from flowsurv.cohorts.public.tcga import copy_references
-from flowsurv.cohorts.public.tcga_sources import STUDIES
 from flowsurv.identifiers import barcode
 from tests.support import QUICK, rewrite, write_cohort
-
-
-def with_references(name, data, folder):
-    """A shipped model with references made afresh, and its RNA table."""
-    slides = pd.read_csv(next(data.glob(f"mirror/*/PORPOISE/*/*/{name.replace('-', '_')}_*")), low_memory=False)
-    model, table = flowsurv.load(name), slides.drop_duplicates("case_id").set_index("case_id").filter(like="_rnaseq")
-    table.to_csv(folder / "genes.csv")
-    model.heldout.filter(["case_id", "time", "event", "type"]).to_csv(folder / "patients.csv", index=False)
-    copy_references(STUDIES[name], data / "rna-references", folder)
-    rna = with_gene_lengths(load_cohort(folder).rna, model.card.layout.genes, [])
-    replace(model.checkpoint, card=model.card.model_copy(update={"rna": rna})).save(folder / "model")
-    return flowsurv.load(folder / "model"), table
-
-
-@pytest.fixture(scope="module")
-def lung(data, tmp_path_factory):
-    return with_references("tcga-luad", data, tmp_path_factory.mktemp("lung"))
-
-
-@pytest.fixture(scope="module")
-def glioma(data, tmp_path_factory):
-    return with_references("tcga-gbmlgg", data, tmp_path_factory.mktemp("glioma"))
 
 
 def predict(model, genes, **options):
@@ -50,11 +24,8 @@ def against_table(model, table, raw, tmp_path):
     return np.array([[p.percentile for p in side] for side in (raw, predict(model, tmp_path / "rows.csv"))])
 
 
-def test_downloaded_files_agree_with_their_table_rows(lung, glioma, data, tmp_path):
-    models, pairs = {"LUAD": lung, "GBM": glioma}, []
-    for name in ("BLCA", "BRCA"):
-        (tmp_path / name).mkdir()
-        models[name] = with_references(f"tcga-{name.lower()}", data, tmp_path / name)
+def test_downloaded_files_agree_with_their_table_rows(lung, glioma, rebuilt, data, tmp_path):
+    models, pairs = {"LUAD": lung, "GBM": glioma, "BLCA": rebuilt("blca"), "BRCA": rebuilt("brca")}, []
     for name, (model, table) in models.items():
         raw = predict(model, sorted(data.glob(f"gene-files/{name.lower()}_*")), reference=name.lower())
         assert {(p.gene_unit, p.gene_reference) for p in raw} == {
@@ -116,7 +87,7 @@ def test_a_glioma_needs_its_type_and_another_platform_is_its_own_reference(gliom
     for name in ("gene-files/gbm_TCGA-06-5856.htseq.counts.gz", "rna-references/gbm_tpm.csv.gz"):
         with pytest.raises(FlowSurvError, match="GBM or LGG"):
             glioma[0].read(genes=data / name)
-    cases = glioma[0].read(genes=data / "external" / "freije_glioma.csv.gz")
+    cases = glioma[0].read(genes=data / "external" / "freije_glioma.csv.gz", cancer_type="mixed")
     assert len(cases) == 85 and cases[0].genes.reference == "batch (85 tumours)"
     assert all(
         len(r.model_dump_json()) + len(glioma[0].card.rna.types[n]) < 150_000
@@ -144,9 +115,17 @@ def test_a_quarter_of_the_genes_widens_the_band_and_too_few_are_refused(lung, tm
         )
         widths.append(np.mean([np.subtract(p.upper, p.lower) for p in model.predict(cases)]))
     assert widths[1] > widths[0]
-    rows.iloc[:, :100].to_csv(tmp_path / "rows.csv")
-    with pytest.raises(FlowSurvError, match="has 100 of this model's 2936"):
-        model.read(genes=tmp_path / "rows.csv")
+    with pytest.raises(FlowSurvError, match="has 2 of this model's 2936"):
+        model.read(genes=rows.iloc[:, :2])
+
+
+def test_a_panel_is_shrunk_by_as_much_as_it_leaves_unexplained(lung):
+    model, table = lung[0], lung[1].head(150)
+    cases = {step: model.read(genes=table.iloc[:, ::step]) for step in (1, 12)}
+    whole, panel = (np.array([p.risk for p in model.predict(cases[step])]) for step in cases)
+    explained = cases[12][0].genes.coverage.explained / cases[1][0].genes.coverage.explained
+    assert 0.2 < explained < 0.9 and np.corrcoef(whole, panel)[0, 1] ** 2 == pytest.approx(explained, abs=0.15)
+    assert panel.std() < whole.std() and np.polyfit(panel, whole, 1)[0] == pytest.approx(1, abs=0.25)
 
 
 @pytest.fixture(scope="module")
