@@ -7,16 +7,16 @@ from pathlib import Path
 import pandas as pd
 
 from flowsurv.cohorts.clinical_table import ClinicalTable
-from flowsurv.cohorts.columns import OUTCOME_ROLES
+from flowsurv.cohorts.columns import NONE, OUTCOME_ROLES, column_key
 from flowsurv.cohorts.covariate_columns import covariate_keys
 from flowsurv.cohorts.covariates import Covariates
 from flowsurv.cohorts.description import FORMAT_VERSION, CohortDescription, Reading
 from flowsurv.cohorts.endpoints import ENDPOINTS, Endpoint, endpoint_named
 from flowsurv.cohorts.outcome_columns import OutcomeColumns
 from flowsurv.cohorts.patients import Patients, patients_in, unit_named
-from flowsurv.errors import FlowSurvError, Note, Severity
+from flowsurv.errors import FlowSurvError, Note, Option, Severity
 from flowsurv.files.atomic import new_file
-from flowsurv.files.tables import Source
+from flowsurv.files.tables import Source, Table
 from flowsurv.files.text_files import reading as reading_file
 from flowsurv.files.versioned import read_versioned, write_versioned
 
@@ -85,13 +85,14 @@ def read_clinical(
         own["rna_unit"] = stored.rna_unit or for_model.rna_unit
         stored, is_described = stored.model_copy(update=own), True
     before, asked, time_unit = stored.reading, endpoint_named(endpoint) if endpoint else None, unit_named(time_unit)
-    further = list(before.covariates if covariates is None else covariates)
+    further = [name for name in (before.covariates if covariates is None else covariates) if name.lower() != NONE]
     known = for_model.covariates if for_model else Covariates([])
 
     def opened(asked: Endpoint | None) -> tuple[OutcomeColumns, dict[str, str]]:
         """The remembered time and event go together, and only with their endpoint."""
         is_new = (asked and asked != stored.outcome) or set(columns or ()) & set(OUTCOME_ROLES)
         kept = {role: name for role, name in before.columns.items() if not (is_new and role in OUTCOME_ROLES)}
+        _check_still_there({role: name for role, name in kept.items() if role not in (columns or ())}, path)
         table = ClinicalTable([path], named := kept | dict(columns or {}), covariate_keys(further, known))
         return OutcomeColumns(table, stored.endpoint if is_described else None), named
 
@@ -120,6 +121,19 @@ def read_clinical(
     now = {"columns": named, "time_unit": time_unit or before.time_unit, "covariates": further, "table": digest}
     update = {"endpoint": patients.endpoint.name, "covariates": patients.covariates}
     return stored.model_copy(update=update | {"reading": before.model_copy(update=now)}), patients
+
+
+def _check_still_there(remembered: Mapping[str, str], table: Source) -> None:
+    """The user did not type these names now, so a refusal must say where they come from."""
+    keys = {NONE, *map(column_key, Table(table).header)} if remembered else set()
+    for role, name in remembered.items():
+        if column_key(name) not in keys:
+            raise FlowSurvError(
+                f"{DESCRIPTION} keeps '{name}' as the column for {role}, but the table no longer has it.",
+                kind="which-column",
+                option=Option("columns", role),
+                remedy="Name another with {option}, or edit that file.",
+            )
 
 
 def write_description(folder: Path, description: CohortDescription) -> None:

@@ -109,8 +109,7 @@ def test_tcga_cdr_gives_each_of_its_endpoints(cdr, name):
 
 
 def test_a_made_cohort_keeps_its_endpoint_and_never_passes_for_another(tmp_path):
-    GENES.to_csv(tmp_path / "genes.csv", index=False)
-    made = make_cohort(table_of(xena), tmp_path / "cohort", genes=tmp_path / "genes.csv", endpoint="pfi")
+    made = make_cohort(table_of(xena), tmp_path / "cohort", genes=GENES, endpoint="pfi")
     assert "3 progressions, 2 censored" in made.summary()
     description, rows, _ = read_outcomes(tmp_path / "cohort")
     assert outcomes(rows) == TRUE["pfi"] and description.outcome.curve == "Progression-free interval"
@@ -165,6 +164,15 @@ def test_a_description_of_format_1_keeps_all_it_said_when_it_is_written_again(tm
     written = json.loads((folder / "cohort.json").read_text(encoding="utf-8"))
     assert written.items() >= (json.loads(before) | {"format_version": 2}).items()
     np.testing.assert_allclose(load_cohort(folder).patients["time"], cohort.patients["time"] * 84 / 365.25, atol=1e-5)
+
+
+def test_what_was_kept_can_be_taken_back_and_is_named_when_it_no_longer_fits(tmp_path):
+    folder = shutil.copytree(STORED / "v2" / "cohort", tmp_path / "cohort")
+    assert load_cohort(folder, covariates=["none"]).description.covariates.names == ["age"]
+    rewrite(folder / "patients.csv", lambda table: table.rename(columns={"Alter": "Age"}))
+    with pytest.raises(FlowSurvError, match=r"cohort\.json keeps 'Alter'"):
+        load_cohort(folder)
+    assert load_cohort(folder, columns={"age": "Age"}).patients["age"].max() == 70
 
 
 def test_a_description_of_format_2_opens_whole():
