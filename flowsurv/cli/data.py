@@ -72,7 +72,10 @@ def make(
     mutations: Mutations = None,
     copy_number: CopyNumber = None,
     sample_sheet: Annotated[Path | None, typer.Option(metavar="FILE", help="GDC's sheet of files and samples.")] = None,
-    gene_sets: Annotated[Path | None, typer.Option(metavar="GMT", help="Gene groups; learned if left out.")] = None,
+    gene_sets: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Gene groups: a GMT file or a table of signatures. Learned if left out."),
+    ] = None,
     bags: Annotated[Path | None, typer.Option(metavar="DIR", help="Slide features, named after patients.")] = None,
     encoder: Encoder = None,
     column: Columns = None,
