@@ -123,7 +123,7 @@ def test_deleting_the_top_contributions_moves_the_risk_against_their_sign(unseen
 def test_the_glioma_model_ranks_an_external_cohort_better_than_grade(data, tmp_path):
     table = data / "external" / "freije_glioma.csv.gz"
     flowsurv.make_cohort(table, tmp_path / "freije", genes=table, columns={"time": "survival"}, time_unit="months")
-    measures = evaluate("tcga-gbmlgg", tmp_path / "freije").measures
+    measures = evaluate("tcga-gbmlgg", tmp_path / "freije", cancer_type="mixed").measures
     assert (measures["genes"].patients, measures["genes"].deaths) == (85, 59)
     assert measures["genes"].c_index.value > measures["clinical"].c_index.value == pytest.approx(0.64, abs=0.01)
 

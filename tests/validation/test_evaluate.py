@@ -123,6 +123,23 @@ def test_a_cohort_with_no_events_reads_not_estimable_and_never_nan(small_model, 
         assert not re.search(r"\b(nan|inf)\b", text, re.IGNORECASE), path.name
 
 
+def test_gliomas_are_scaled_by_their_type_and_a_grade_that_the_model_never_saw_is_unknown(data):
+    table = pd.read_csv(data / "external" / "freije_glioma.csv.gz", index_col=0).query("Histology == 'GBM'")
+    clinical = pd.DataFrame({"os_months": table["survival"], "os_status": table["status"], "grade": [1] + [4] * 58})
+    model, genes = flowsurv.load("tcga-gbmlgg"), table.iloc[:, 7:]
+    with pytest.raises(FlowSurvError) as refusal:
+        evaluate(model, clinical, genes=genes)
+    assert refusal.value.note.option.name == "cancer_type"
+
+    by_column = evaluate(model, clinical.assign(type="GBM"), genes=genes)
+    assert risks(by_column.rows, "genes") == risks(
+        evaluate(model, clinical, genes=genes, cancer_type="GBM").rows, "genes"
+    )
+    assert by_column.rows_of("genes")["survival_3y"].mean() < 0.3  # 15% lived.
+    assert table.index[0] not in risks(by_column.rows, "clinical")
+    assert any("grade 1" in note.text for note in by_column.notes)
+
+
 def test_bags_of_another_encoder_are_refused(small_cohort, tmp_path):
     cohort = shutil.copytree(small_cohort, tmp_path / "cohort", ignore=shutil.ignore_patterns("genes.csv"))
     with pytest.raises(FlowSurvError, match="'made-up'"):
