@@ -1,15 +1,12 @@
 """Low-rank bilinear attention with Tucker-factored projections (Eq. 16–19).
 
-One side of an attention is a few tokens, [members, patients, tokens, width]. The other may be a whole slide's tiles.
-It is laid out as columns, [members, patients, width, count], so that a processor works along the long axis.
+Queries and keys are both [members, patients, count, width]. Either may be a whole slide's tiles.
 """
-
-from typing import cast
 
 import torch
 from torch import Tensor, nn
 
-from flowsurv.model.layers import Linear, column_norm, mlp, norm, project, weights
+from flowsurv.model.layers import Linear, mlp, norm, project, weights
 
 
 class Tucker(nn.Module):
@@ -29,48 +26,34 @@ class Tucker(nn.Module):
 class LowRankAttention(nn.Module):
     """softmax(Q U A (K U)ᵀ / √rank) (V U_V) for each head, where Q = X W_Q, K = Y W_K and V = Y W_V.
 
-    All projections are applied to the few tokens, so a column costs one product for its scores and one for its value.
+    The projections are multiplied together first, so no token is ever taken through a full W.
     """
 
-    def __init__(self, members: int, width: int, rank: int, heads: int, sharpness: float = 1.0) -> None:
+    def __init__(self, members: int, width: int, rank: int, heads: int) -> None:
         super().__init__()
         self.heads, self.rank = heads, rank
         self.query, self.key, self.value = (Tucker(members, width, rank) for _ in range(3))
         self.u = weights(members, width, heads * rank)
         self.u_v = weights(members, width, heads * rank)
-        self.a = weights(members, heads, rank, rank, gain=sharpness)
+        self.a = weights(members, heads, rank, rank)
 
-    def forward(self, x: Tensor, columns: Tensor, bias: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The tokens attend to the columns. `bias` [..., patients, count] is added to the scores; −∞ hides padding.
+    def forward(self, x: Tensor, y: Tensor, bias: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """`x` attends to `y`. `bias` [..., patients, keys] is added to the scores; −∞ hides padding.
 
-        Returns the heads' outputs side by side, and the heads' mean attention, [members, patients, tokens, count].
+        Returns the heads' outputs side by side, and the heads' mean attention, [members, patients, queries, keys].
         """
-        scores = self._by_head(x, self._form()) @ columns
-        scores = scores if bias is None else scores + bias[..., None, :]
+        by_head = self.query(self.u).unflatten(-1, (self.heads, -1)).transpose(1, 2) @ (self.a / self.rank**0.5)
+        query = self._heads(x, by_head.transpose(1, 2).flatten(2))
+        scores = query @ self._heads(y, self.key(self.u)).mT
+        scores = scores if bias is None else scores + bias[..., None, None, :]
         # A CPU's softmax is slow along a short last axis.
         attention = scores.softmax(-1) if scores.shape[-1] >= 16 else scores.mT.softmax(-2).mT
-        mixed = (attention @ columns.mT).unflatten(2, (self.heads, -1))
-        heard = torch.einsum("mphtd,mhdr->mpthr", mixed, self._split(self.value(self.u_v))).flatten(-2)
-        return heard, attention if self.heads == 1 else attention.unflatten(2, (self.heads, -1)).mean(2)
+        heard = attention @ self._heads(y, self.value(self.u_v))
+        return heard.transpose(2, 3).flatten(-2), attention.mean(2)
 
-    def for_columns(self, columns: Tensor, y: Tensor, merge: Linear) -> Tensor:
-        """The columns attend to the tokens: `merge` of the heads' outputs, as columns."""
-        scores = (self._by_head(y, self._form().mT) @ columns).unflatten(2, (self.heads, -1))
-        to_value = self._split(self.value(self.u_v)) @ merge.weight.unflatten(1, (self.heads, -1))
-        values = self._by_head(y, to_value) + merge.bias[:, None] / self.heads  # Each head's attention sums to 1.
-        return values.mT @ scores.softmax(-2).flatten(2, 3)
-
-    def _form(self) -> Tensor:
-        """[members, heads, width, width]: a query x and a key y have the score x · form · yᵀ."""
-        return self._split(self.query(self.u)) @ (self.a / self.rank**0.5) @ self._split(self.key(self.u)).mT
-
-    def _split(self, matrix: Tensor) -> Tensor:
-        return matrix.unflatten(-1, (self.heads, self.rank)).transpose(1, 2)
-
-    def _by_head(self, tokens: Tensor, matrices: Tensor) -> Tensor:
-        """The tokens through each head's matrix: [members, patients, heads × tokens, width]."""
-        side_by_side = project(tokens, matrices.transpose(1, 2).flatten(2))
-        return side_by_side.unflatten(-1, (self.heads, -1)).transpose(2, 3).flatten(2, 3)
+    def _heads(self, tokens: Tensor, matrix: Tensor) -> Tensor:
+        """[members, patients, heads, count, rank]"""
+        return project(tokens, matrix).unflatten(-1, (self.heads, -1)).transpose(2, 3)
 
 
 class Block(nn.Module):
@@ -82,15 +65,9 @@ class Block(nn.Module):
         self.merge = Linear(members, heads * rank, width, gain=0)
         self.feed = mlp(members, width, width, width)
 
-    def forward(self, x: Tensor, normed: Tensor | None = None, bias: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Self-attention, or attention to columns that are `normed` already. Returns new tokens and the attention."""
+    def forward(self, x: Tensor, y: Tensor | None = None, bias: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Self-attention, or attention to `y`. Returns the new tokens and the attention."""
         query = norm(x)
-        heard, attention = self.attention(query, query.mT if normed is None else normed, bias)
+        heard, attention = self.attention(query, query if y is None else norm(y), bias)
         x = x + self.merge(heard)
         return x + self.feed(norm(x)), attention
-
-    def for_columns(self, columns: Tensor, normed: Tensor, y: Tensor) -> Tensor:
-        """The same block, with the columns as queries and the tokens `y` as keys."""
-        first, activation, second = cast(tuple[Linear, nn.Module, Linear], self.feed)
-        columns = columns + self.attention.for_columns(normed, norm(y), self.merge)
-        return columns + second.for_columns(activation(first.for_columns(column_norm(columns))))

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from flowsurv.model.batches import Inputs, Summarised
-from flowsurv.model.fold import Encoded, FoldModel
+from flowsurv.model.batches import Inputs
+from flowsurv.model.fold import Encoded, FoldModel, encode
 
 
 class Outlook(NamedTuple):
@@ -27,9 +27,10 @@ class Ensemble:
     """The same patients, as each fold encoded them."""
 
     @classmethod
+    @torch.no_grad()
     def encode(cls, folds: Sequence[FoldModel], inputs: Inputs) -> "Ensemble":
         """The costly step: every tile goes through every fold."""
-        return cls(folds, [Summarised(fold, inputs).encode(fold) for fold in folds])
+        return cls(folds, encode(folds, inputs))
 
     def with_clinical(self, values: Tensor) -> "Ensemble":
         """The same slides and genes with other clinical values [patients, columns]."""
@@ -56,3 +57,9 @@ class Ensemble:
             drawn = fold.risk(encoded, inputs)[..., None] + fold.shifts(encoded, inputs)
             curves.append(fold.readout.survival(drawn, inputs, times.to(fold.device)))
         return torch.cat(curves).permute(1, 3, 0, 2).flatten(2).cpu()
+
+    @torch.no_grad()
+    def embedding(self, inputs: str) -> Tensor:
+        """[patients, features]: both modalities as each fold holds them, a missing one recovered, side by side."""
+        by_fold = [fold.completed(encoded.codes, inputs).mean(0).flatten(1) for fold, encoded in self.pairs()]
+        return torch.cat(by_fold, 1).cpu()

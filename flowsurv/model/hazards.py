@@ -1,4 +1,4 @@
-"""Discrete-time hazards: their likelihood (Eq. 1–4) and their curve."""
+"""Hazards: their likelihood in discrete time (Eq. 1–4), Cox's partial likelihood, and the survival curve."""
 
 import torch
 from torch import Tensor
@@ -29,6 +29,16 @@ def survival_loss(logits: Tensor, edges: Tensor, time: Tensor, event: Tensor) ->
     bins = torch.arange(len(edges) - 1, device=edges.device)
     died = event[:, None] & (torch.bucketize(time, edges[1:])[:, None] == bins)
     return -torch.where(died, logsigmoid(logits), lived * logsigmoid(-logits)).sum(-1)
+
+
+def cox_loss(risk: Tensor, time: Tensor, event: Tensor, counted: Tensor) -> Tensor:
+    """Cox's negative log partial likelihood [...], with Breslow's ties, of the `counted` among risks [..., patients]."""
+    time, order = time.sort(descending=True, stable=True)
+    last = torch.searchsorted(-time, -time, right=True) - 1  # The patients up to here are at risk.
+    risk, counted = risk[..., order], counted[..., order]
+    risk = (risk - risk.detach().amax(-1, keepdim=True)).clamp(min=-60)
+    at_risk = (risk.exp() * counted).cumsum(-1)[..., last].clamp(min=1e-30)
+    return ((at_risk.log() - risk) * (counted & event[order])).sum(-1)
 
 
 def survival_curve(logits: Tensor, edges: Tensor, times: Tensor) -> Tensor:

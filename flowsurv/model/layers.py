@@ -4,20 +4,14 @@ Every parameter and activation has a leading `members` axis. Members share no we
 at the cost in Python calls of one.
 """
 
-from collections.abc import Callable
-from copy import deepcopy
-from typing import TypeVar
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-Module = TypeVar("Module", bound=nn.Module)
-
 
 def weights(members: int, *shape: int, gain: float = 1.0) -> nn.Parameter:
     """Matrices [members, ..., inputs, outputs] that scale the size of their input by about `gain`."""
-    return nn.Parameter(torch.randn(members, *shape) * (gain / shape[-2] ** 0.5))
+    return nn.Parameter(torch.randn(members, *shape) * (gain / max(1, shape[-2]) ** 0.5))
 
 
 def project(x: Tensor, matrix: Tensor) -> Tensor:
@@ -29,12 +23,6 @@ def norm(x: Tensor) -> Tensor:
     return functional.layer_norm(x, x.shape[-1:])
 
 
-def column_norm(columns: Tensor) -> Tensor:
-    """`norm` for [..., width, count]."""
-    centred = columns - columns.mean(-2, keepdim=True)
-    return centred * (centred * centred).mean(-2, keepdim=True).add_(1e-5).rsqrt_()
-
-
 class Linear(nn.Module):
     def __init__(self, members: int, inputs: int, outputs: int, gain: float = 1.0) -> None:
         super().__init__()
@@ -43,10 +31,6 @@ class Linear(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.baddbmm(self.bias, x.flatten(1, -2), self.weight).unflatten(1, x.shape[1:-1])
-
-    def for_columns(self, columns: Tensor) -> Tensor:
-        """The same map of [members, patients, inputs, count]."""
-        return self.weight.mT[:, None] @ columns + self.bias[..., None]
 
 
 class TokenLinear(nn.Module):
@@ -63,12 +47,3 @@ class TokenLinear(nn.Module):
 def mlp(members: int, inputs: int, hidden: int, outputs: int) -> nn.Sequential:
     """Two layers whose output starts at zero."""
     return nn.Sequential(Linear(members, inputs, hidden), nn.GELU(), Linear(members, hidden, outputs, gain=0))
-
-
-def with_members(module: Module, members: Callable[[str, Tensor], Tensor]) -> Module:
-    """A frozen copy of the module with other members: `members(name, tensor)` takes the place of each tensor."""
-    copy = deepcopy(module)
-    for name, tensor in module.state_dict().items():
-        owner, _, own_name = name.rpartition(".")
-        setattr(copy.get_submodule(owner), own_name, nn.Parameter(members(name, tensor), requires_grad=False))
-    return copy

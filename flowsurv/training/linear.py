@@ -1,50 +1,109 @@
-"""Closed-form fits: principal components, ridge Cox and reduced-rank regression."""
+"""Linear fits: principal components, ridge regression and Cox regression."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
+from flowsurv.model.hazards import cox_loss
+
 _NEWTON_STEPS = 25
-_MOST_AXES = 1024
-
-
-@dataclass(frozen=True)
-class Teacher:
-    """Scores [fits, patients] to imitate: a Cox fit is shrunk towards their ridge regression instead of zero."""
-
-    scores: Tensor
-    penalty: float
+_STEEP_AXES = 32
 
 
 def row_length(x: Tensor) -> Tensor:
     """The root mean square length of the rows, kept away from zero."""
-    return x.square().sum(1).mean().sqrt().clamp(min=1e-3)
+    return (x.norm() / max(1, len(x)) ** 0.5).clamp(min=1e-3)
+
+
+def unit_gain(centred: Tensor) -> Tensor:
+    """For each column, one over its SD; zero if it does not vary."""
+    sd = centred.norm(dim=0) / max(1, len(centred)) ** 0.5
+    return torch.where(sd > 1e-4, 1 / sd, 0)
 
 
 def principal_axes(x: Tensor, count: int) -> Tensor:
-    """The first `count` axes of centred x [rows, columns], as [columns, count]; zero beyond its rank."""
+    """The first `count` axes of centred x [rows, columns], as [columns, count]; zero beyond its rank.
+
+    They come from a seeded random sketch, whose cost grows only in step with the size of x.
+    """
     axes = x.new_zeros(x.shape[1], count)
     if x.numel():
-        wide = x.shape[1] > x.shape[0]
-        variance, vectors = torch.linalg.eigh((x @ x.T if wide else x.T @ x).double())
-        keep = torch.nonzero(variance > 1e-6 * variance[-1])[:, 0].flip(0)[:count]
-        found = x.T @ (vectors[:, keep] / variance[keep].sqrt()).to(x) if wide else vectors[:, keep].to(x)
-        axes[:, : len(keep)] = found
+        with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+            torch.manual_seed(0)
+            _, lengths, found = torch.svd_lowrank(x, min(count + 16, *x.shape), niter=3)
+        kept = min(count, int((lengths > 1e-3 * lengths[0]).sum()))
+        axes[:, :kept] = found[:, :kept]
     return axes
 
 
-def cox(
-    x: Tensor, time: Tensor, event: Tensor, precision: Tensor, prior: Tensor | None = None
-) -> tuple[Tensor, Tensor]:
-    """Cox regression (Breslow's ties) under a Gaussian prior with mean `prior` and matrix `precision`.
+class Ridge:
+    """Penalised fits on one centred design x [patients, columns], several at a time.
 
-    Returns the coefficients, and for each row how its score would change if the fit had left it out (one Newton step).
+    Each is solved by L-BFGS, with the steepest principal axes flattened so that a few dozen passes over x suffice.
     """
+
+    def __init__(self, x: Tensor, axes: Tensor | None = None) -> None:
+        self.x, self.axes = x, principal_axes(x, _STEEP_AXES) if axes is None else axes
+        self.steepness = (x @ self.axes).square().sum(0)
+
+    def cox(self, time: Tensor, event: Tensor, rows: Tensor, penalty: float, prior: Tensor | None = None) -> Tensor:
+        """Coefficients [fits, columns] from the outcomes of `rows` [fits, patients], shrunk towards `prior`."""
+        curvature = (rows & event).float().mean()
+        prior = self.x.new_zeros(len(rows), self.x.shape[1]) if prior is None else prior
+        return self._solve(lambda risk: cox_loss(risk, time, event, rows), curvature, penalty, prior)
+
+    def imitate(self, targets: Tensor, penalty: float) -> Tensor:
+        """Coefficients [fits, columns] of the ridge regression of `targets` [fits, patients]."""
+        centred, zero = targets - targets.mean(1, keepdim=True), self.x.new_zeros(len(targets), self.x.shape[1])
+        return self._solve(lambda fitted: (fitted - centred).square() / 2, 1.0, penalty, zero)
+
+    def _solve(
+        self, loss: Callable[[Tensor], Tensor], curvature: Tensor | float, penalty: float, prior: Tensor
+    ) -> Tensor:
+        flatten = 1 - (1 + curvature * self.steepness / penalty).rsqrt()
+        free = torch.zeros_like(prior, requires_grad=True)
+        optimiser = torch.optim.LBFGS(
+            [free], max_iter=100, tolerance_change=1e-4, history_size=8, line_search_fn="strong_wolfe"
+        )
+
+        def change() -> Tensor:
+            return (free - (free @ self.axes * flatten) @ self.axes.T) / penalty**0.5
+
+        def objective() -> Tensor:
+            optimiser.zero_grad()
+            moved = change()
+            total = loss(((prior + moved) @ self.x.T).double()).sum() + penalty * moved.double().square().sum() / 2
+            total.backward()
+            return total
+
+        optimiser.step(objective)
+        return prior + change().detach()
+
+
+class Regression:
+    """Ridge regressions on one centred design x [patients, columns], with exact leave-one-out predictions."""
+
+    def __init__(self, x: Tensor) -> None:
+        self.u, self.s, self.vt = torch.linalg.svd(x, full_matrices=False)
+
+    def fit(self, y: Tensor, penalties: Sequence[float]) -> tuple[Tensor, Tensor]:
+        """The weights [columns, targets], and each row as predicted without it, at the penalty that predicts best."""
+        y = y - y.mean(0)
+        along, left_out = self.u.T @ y, []
+        for penalty in penalties:
+            kept = self.s.square() / (self.s.square() + penalty)
+            leverage = 1 / len(y) + self.u.square() @ kept
+            left_out.append(y - (y - (self.u * kept) @ along) / (1 - leverage).clamp(min=1e-3)[:, None])
+        best = int(torch.stack([(own - y).square().sum() for own in left_out]).argmin())
+        return (self.vt.T * (self.s / (self.s.square() + penalties[best]))) @ along, left_out[best]
+
+
+def cox(x: Tensor, time: Tensor, event: Tensor, precision: Tensor, prior: Tensor) -> tuple[Tensor, float]:
+    """Cox regression on a few columns, under a Gaussian prior. Returns the coefficients and their log posterior."""
     order = time.argsort(descending=True, stable=True)
     x, time, died = x[order], time[order], event[order]
     last = (torch.searchsorted(-time, -time, right=True) - 1)[died]  # Rows up to here are at risk at each death.
-    prior = x.new_zeros(x.shape[1]) if prior is None else prior
 
     def objective(beta: Tensor) -> Tensor:
         score = x @ beta
@@ -57,53 +116,12 @@ def cox(
         at_risk = weight.cumsum(0)[last]
         expected = weight * torch.zeros_like(weight).index_add(0, last, 1 / at_risk).flip(0).cumsum(0).flip(0)
         means = (weight[:, None] * x).cumsum(0)[last] / at_risk[:, None]
-        factor = torch.linalg.cholesky((x.T * expected) @ x - means.T @ means + precision)
-        residual = died.to(x.dtype) - expected
-        gradient = x.T @ residual - precision @ (beta - prior)
-        step = torch.cholesky_solve(gradient[:, None], factor)[:, 0]
+        gradient = x.T @ (died.to(x.dtype) - expected) - precision @ (beta - prior)
+        step = torch.linalg.solve((x.T * expected) @ x - means.T @ means + precision, gradient)
         converged = gradient @ step < 1e-2
         while not converged and objective(beta + step) > objective(beta):
             step = step / 2
         beta = beta + step
         if converged:
             break
-    leverage = torch.linalg.solve_triangular(factor, x.T, upper=False).square().sum(0)
-    return beta, (-leverage * residual / (1 - leverage * expected).clamp(min=0.1))[order.argsort()]
-
-
-def ridge_cox(
-    x: Tensor, time: Tensor, event: Tensor, penalty: float, rows: Tensor, teacher: Teacher | None = None
-) -> tuple[Tensor, Tensor]:
-    """One ridge Cox fit on each of `rows` [fits, patients]: coefficients [fits, columns] and `cox`'s changes.
-
-    Wide data is first rotated onto its principal axes. Up to `_MOST_AXES` patients, that leaves the fit as it is.
-    """
-    rank = min(len(x), _MOST_AXES)
-    axes = principal_axes(x, rank) if x.shape[1] > rank else None
-    z = x if axes is None else x @ axes
-    eye = torch.eye(z.shape[1], device=x.device)
-    coefficients, changes = z.new_zeros(len(rows), z.shape[1]), z.new_zeros(rows.shape)
-    for fit, chosen in enumerate(rows):
-        own, prior = z[chosen], None
-        if teacher is not None:
-            target = teacher.scores[fit, chosen] - teacher.scores[fit, chosen].mean()
-            solved = torch.cholesky_solve(own.T, torch.linalg.cholesky(own.T @ own + teacher.penalty * eye))
-            prior, leverage = solved @ target, (own * solved.T).sum(1)
-            changes[fit, chosen] = (own @ prior - target) * leverage / (1 - leverage)
-        coefficients[fit], change = cox(own, time[chosen], event[chosen], penalty * eye, prior)
-        changes[fit, chosen] += change
-    return coefficients if axes is None else coefficients @ axes.T, changes
-
-
-def regression(x: Tensor, y: Tensor, rank: int) -> tuple[Tensor, Tensor, Tensor]:
-    """(down, up, bias) with y ≈ x · down · up + bias: ridge, its penalty by leave-one-out error, cut to `rank`."""
-    x_mean, y_mean = x.mean(0), y.mean(0)
-    u, s, vt = torch.linalg.svd(x - x_mean, full_matrices=False)
-    target = u.T @ (y - y_mean)
-    penalties = len(x) * torch.logspace(-2, 3, 11, device=x.device)
-    kept = s.square() / (s.square() + penalties[:, None])
-    errors = (y - y_mean - (u * kept[:, None]) @ target) / (1 - 1 / len(x) - kept @ u.square().T)[..., None]
-    best = errors.square().mean((1, 2)).nan_to_num(torch.inf).argmin()
-    up = principal_axes(kept[best, :, None] * target, rank).T
-    down = (vt.T * (s / (s.square() + penalties[best]))) @ target @ up.T
-    return down, up, y_mean - x_mean @ down @ up
+    return beta, -float(objective(beta))

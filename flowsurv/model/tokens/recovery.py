@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from flowsurv.model.config import Architecture
-from flowsurv.model.flows import ClassGaussians, ConditionalFlow, CouplingFlow
-
-SLIDE, GENES = 0, 1
+from flowsurv.model.flows import CouplingFlow
+from flowsurv.model.readout import GENES, SLIDE
+from flowsurv.model.tokens.densities import ClassGaussians, ConditionalFlow
 
 
 class Decoder(nn.Module):
@@ -35,9 +35,6 @@ class Recovery(nn.Module):
         self.decoders = nn.ModuleList(Decoder(members, tokens * width, sizes.decoder_rank) for _ in range(2))
         self.densities = nn.ModuleList(ConditionalFlow(members, tokens, width, sizes.flow_layers) for _ in range(2))
 
-    def decoder(self, missing: int) -> Decoder:
-        return cast(Decoder, self.decoders[missing])
-
     def density(self, missing: int) -> ConditionalFlow:
         return cast(ConditionalFlow, self.densities[missing])
 
@@ -47,6 +44,16 @@ class Recovery(nn.Module):
 
     def forward(self, observed: Tensor, missing: int) -> Tensor:
         return self.decoders[missing](self.swap(observed, missing))
+
+    def complete(self, tokens: Tensor, has: Tensor) -> Tensor:
+        """Of [members, patients, 2, tokens, width]: real tokens where `has` [patients, 2], recovered ones elsewhere."""
+        known = has[..., None, None]
+        real = tokens.where(known, 0).unbind(2)
+        sides = [
+            real[side] if has[:, side].all() else real[side].where(known[:, side], self(real[1 - side], side))
+            for side in (SLIDE, GENES)
+        ]
+        return torch.stack(sides, 2)
 
     def class_log_prob(self, tokens: Tensor, modality: int, possible: Tensor) -> Tensor:
         """Eq. 12, for each member and patient."""

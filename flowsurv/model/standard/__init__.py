@@ -1,0 +1,1 @@
+"""The default model: linear scores, and a small network for what they cannot express."""

@@ -1,0 +1,1 @@
+"""Models that turn each modality into tokens, and recover the missing tokens through flows, as the paper does."""
