@@ -13,8 +13,9 @@ from flowsurv.model.config import Architecture
 from flowsurv.model.layout import Layout
 from flowsurv.slides.recipe import Recipe
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 INTENDED_USE = "For research, not for patient care."
+_CLEARLY_ABOVE_ZERO = 0.1
 
 
 class Score(BaseModel):
@@ -23,6 +24,15 @@ class Score(BaseModel):
     patients: int
     deaths: int
     c_index: Estimate | None
+
+
+class Parent(BaseModel):
+    """The model that training started from. Its patients were left out of the cohort."""
+
+    title: str
+    name: str | None
+    """If it is a shipped model."""
+    identity: str
 
 
 class Card(BaseModel):
@@ -36,6 +46,8 @@ class Card(BaseModel):
     deaths: int
     scores: dict[str, Score]
     scores_by_type: dict[str, dict[str, Score]]
+    programmes: dict[str, Estimate] = {}
+    """For each gene programme, the held-out correlation of its score from the slide with the measured one."""
     recipe: Recipe | None
     gene_scaling: str = "RNA as normal scores of training ranks; every feature standardised"
     bins: dict[int, list[float]]
@@ -47,11 +59,21 @@ class Card(BaseModel):
     cohort_fingerprint: str | None = None
     """A digest of the training patients' ids, outcomes and data."""
     recalibration: Recalibration | None = None
+    parent: Parent | None = None
 
     @model_validator(mode="after")
     def _references_fit_genes(self) -> "Card":
         self.rna.check_size(sum(split_feature(name)[1] == RNA for name in self.layout.genes))
         return self
+
+    @property
+    def preset(self) -> str:
+        return "paper" if self.sizes.kind == "paper" else "standard"
+
+    @property
+    def shown_programmes(self) -> dict[str, Estimate]:
+        """Those whose correlation is clearly above zero, the best first."""
+        return {name: found for name, found in self.programmes.items() if found.lower > _CLEARLY_ABOVE_ZERO}
 
     def c_index_text(self, inputs: str) -> str:
         """The held-out C-index. Telling cancer types apart is easy, so each type's own stands beside it."""

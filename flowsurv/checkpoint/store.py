@@ -16,6 +16,7 @@ from safetensors.torch import save
 
 from flowsurv.checkpoint.card import FORMAT_VERSION, Card
 from flowsurv.checkpoint.catalogue import CARD, shipped_names
+from flowsurv.checkpoint.migrations import card_from_format_1, weights_from_format_1
 from flowsurv.checkpoint.recognition import Evidence, Known, by_fingerprints, by_risks, weigh
 from flowsurv.cohorts.covariates import Covariates
 from flowsurv.cohorts.fingerprints import Fingerprints, outcomes_digest
@@ -27,6 +28,7 @@ from flowsurv.files.versioned import read_versioned, write_versioned
 from flowsurv.identifiers import Roster, barcode
 from flowsurv.model.batches import Inputs
 from flowsurv.model.fold import FoldModel
+from flowsurv.model.kinds import new_model
 from flowsurv.runtime.device import best_device
 from flowsurv.runtime.memory import enough_memory
 from flowsurv.runtime.paths import CHECKPOINTS
@@ -151,6 +153,11 @@ def check_target(folder: Path, overwrite: bool) -> None:
     check_free(folder, FILES if overwrite else ())
 
 
+def shipped_name(model: Checkpoint) -> str | None:
+    """The name of the shipped model that this is a copy of."""
+    return next((name for name in shipped_names() if load_card(name) == model.card), None)
+
+
 def find_checkpoint(name: str | Path) -> Path:
     """A folder that holds a card, or else the shipped model of that name."""
     if (Path(name) / CARD).is_file():
@@ -163,7 +170,7 @@ def find_checkpoint(name: str | Path) -> Path:
 
 
 def load_card(name: str | Path) -> Card:
-    return read_versioned(find_checkpoint(name) / CARD, Card, FORMAT_VERSION)
+    return read_versioned(find_checkpoint(name) / CARD, Card, FORMAT_VERSION, [card_from_format_1])
 
 
 @enough_memory()
@@ -174,12 +181,13 @@ def load_checkpoint(name: str | Path) -> Checkpoint:
             tensors, stated = {name: file.get_tensor(name) for name in list(file.keys())}, file.metadata() or {}
         if "sha256" in stated and stated["sha256"] != _checksum(folder, tensors):
             raise ValueError("the checksum differs")
-        folds = {}
+        folds, version = {}, json.loads(read_text(folder / CARD)).get("format_version", 1)
         for fold in card.bins:
             with torch.random.fork_rng(devices=[]):
-                folds[fold] = card.layout.new_model(card.sizes).requires_grad_(False)
+                folds[fold] = new_model(card.layout, card.sizes).requires_grad_(False)
             prefix = f"{fold}."
-            folds[fold].load_state_dict({k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)})
+            own = {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
+            folds[fold].load_state_dict(weights_from_format_1(own) if version == 1 else own)
             folds[fold].to(best_device())
         arrays = {k.removeprefix(_PRINTS): v.numpy() for k, v in tensors.items() if k.startswith(_PRINTS)}
         fingerprints = Fingerprints(**arrays) if arrays else None

@@ -28,7 +28,11 @@ def compare(
     ] = 1,
     only: Annotated[
         list[str] | None,
-        typer.Option(metavar="EXPERIMENT", help="baselines, fills, hospitals, ablations or missing. Repeat for more."),
+        typer.Option(
+            metavar="EXPERIMENT",
+            help="baselines, fills, hospitals, ablations, missing or paper; or paper-ablations, which runs only when "
+            "it is named. Repeat for more.",
+        ),
     ] = None,
     peers: Peers = None,
     encoder: Encoder = None,

@@ -10,6 +10,7 @@ from flowsurv.errors import Option
 from flowsurv.runtime.progress import Progress
 
 _FLAGS = {
+    "parent": "--from",
     "case_id": "--case",
     "cancer_type": "--type",
     "columns": "--column",

@@ -30,6 +30,12 @@ def train(
     unit: RnaUnit = None,
     endpoint: Endpoint = None,
     covariate: CovariateColumns = None,
+    parent: Annotated[
+        str | None, typer.Option("--from", metavar="MODEL", help="Start from this model: a name or a folder.")
+    ] = None,
+    preset: Annotated[
+        str | None, typer.Option(metavar="NAME", help="'paper' trains the paper's model as it is written.")
+    ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the model in that folder.")] = False,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -49,6 +55,8 @@ def train(
             unit=unit,
             endpoint=endpoint,
             covariates=covariate,
+            parent=parent,
+            preset=preset,
             overwrite=overwrite,
             workers=workers,
             scheduler=scheduler,

@@ -7,7 +7,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from flowsurv.comparison.network_baselines import NETWORKS
 from flowsurv.input_sets import members_of, set_name
-from flowsurv.model.batches import Inputs, Summarised
+from flowsurv.model.batches import Inputs
+from flowsurv.model.kinds import new_model
 from flowsurv.model.layout import Layout
 from flowsurv.training.settings import Settings
 
@@ -26,10 +27,10 @@ def cost_table(layout: Layout, settings: Settings) -> pd.DataFrame:
             round(counter.get_total_flops() / 1e9, 3),
         )
 
-    model = layout.new_model(settings.sizes).requires_grad_(False)
+    model = new_model(layout, settings.sizes).requires_grad_(False)
     with FlopCounterMode(display=False) as counter:
         inputs = Inputs([tiles if layout.tile_features else tiles[:0]], genes, torch.zeros(1, len(layout.clinical)))
-        model.risk(Summarised(model, inputs).encode(model), set_name(layout.modalities))
+        model(inputs, set_name(layout.modalities))
     rows = [row("FlowSurv", model, counter)]
     for method, baseline in NETWORKS.items():
         if set(members_of(baseline.inputs)) <= set(layout.modalities):

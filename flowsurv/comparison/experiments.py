@@ -3,27 +3,27 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
-from flowsurv.comparison.fills import compare_fills
-from flowsurv.comparison.latents import band_coverage, latent_points
+from flowsurv.comparison.fills import band_coverage, compare_fills
 from flowsurv.comparison.linear_baselines import hospital_alone, hospitals, ridge
 from flowsurv.comparison.network_baselines import NETWORKS, fit_and_score
 from flowsurv.input_sets import MODALITIES, input_sets, members_of
-from flowsurv.model.batches import Inputs, Summarised
-from flowsurv.training.calibrate import calibrate_bands
+from flowsurv.model.batches import Inputs
+from flowsurv.model.fold import encode
+from flowsurv.training.calibrate import MIN_PAIRS
 from flowsurv.training.crossval import score
 from flowsurv.training.dataset import Dataset
-from flowsurv.training.fit import fit_risks
+from flowsurv.training.fit import Fit, fit_bands, fit_risks, fit_start
+from flowsurv.training.programmes import programme_rows
 from flowsurv.training.settings import Settings
-from flowsurv.training.start import MIN_PAIRS
 
-OURS = "FlowSurv"
-EXPERIMENTS = ("baselines", "fills", "hospitals", "ablations", "missing")
+OURS, PAPERS = "FlowSurv", "Paper's model"
+USUAL_EXPERIMENTS = ("baselines", "fills", "hospitals", "ablations", "missing", "paper")
+EXPERIMENTS = (*USUAL_EXPERIMENTS, "paper-ablations")
 RATES = (0, 25, 50, 75, 100)
 
 
@@ -34,7 +34,7 @@ class Run:
     work: Callable[[Dataset, Dataset], pd.DataFrame]
 
 
-def plan(data: Dataset, settings: Settings, seed: int) -> Iterator[Run]:
+def plan(data: Dataset, settings: Settings, paper: Settings, seed: int) -> Iterator[Run]:
     """Every run that this cohort allows."""
     modalities = data.layout.modalities
     paired = int(data.inputs.has[:, :2].all(1).sum()) >= 5 * MIN_PAIRS
@@ -52,8 +52,11 @@ def plan(data: Dataset, settings: Settings, seed: int) -> Iterator[Run]:
         yield Run("baselines", "Hospital alone", hospital_alone)
         yield Run("hospitals", OURS, ours)
         yield Run("hospitals", "Ridge Cox", linear)
-    for name, changed in _ablations(settings, "clinical" in modalities).items():
+    for name, changed in _ablations(settings, paired, "clinical" in modalities).items():
         yield Run("ablations", name, partial(_flowsurv, settings=changed, seed=seed))
+    yield Run("paper", PAPERS, partial(_flowsurv, settings=paper, seed=seed))
+    for name, changed in _paper_ablations(paper).items():
+        yield Run("paper-ablations", name, partial(_flowsurv, settings=changed, seed=seed))
     if paired:
         yield Run("fills", OURS, partial(_fills, settings=settings, seed=seed))
         for modality in MODALITIES[:2]:
@@ -65,26 +68,34 @@ def plan(data: Dataset, settings: Settings, seed: int) -> Iterator[Run]:
                 )
 
 
-def _ablations(settings: Settings, clinical: bool) -> dict[str, Settings]:
-    def sized(**sizes: Any) -> Settings:
-        return settings.model_copy(update={"sizes": settings.sizes.model_copy(update=sizes)})
+def _ablations(settings: Settings, paired: bool, clinical: bool) -> dict[str, Settings]:
+    ablations = {
+        "No recovery": settings.changed(loss_weights={"reconstruction": 0}) if paired else None,
+        "No network": settings.changed(steps=0),
+        "No transformer": settings.changed({"transformer": False}),
+        "No clinical teacher": settings.changed(teacher_weight=0) if clinical else None,
+    }
+    return {name: changed for name, changed in ablations.items() if changed}
 
-    def without(loss: str, start: Settings = settings) -> Settings:
-        return start.model_copy(update={"loss_weights": start.loss_weights | {loss: 0.0}})
 
+def _paper_ablations(paper: Settings) -> dict[str, Settings]:
+    """The four of its Fig. 3b."""
     return {
-        "No flow": without("likelihood", sized(flow_layers=0)),
-        "One class": sized(classes=1),
-        "No reconstruction": without("reconstruction"),
-        "No alignment": without("alignment"),
-        "Full-rank attention": sized(rank=settings.sizes.width),
-        "No transformer": sized(transformer=False),
-        "Linear start only": settings.model_copy(update={"steps": 0}),
-    } | ({"No clinical teacher": settings.model_copy(update={"teacher_weight": 0.0})} if clinical else {})
+        "No transformer": paper.changed({"transformer": False}),
+        "No reconstruction": paper.changed(loss_weights={"reconstruction": 0}),
+        "No alignment": paper.changed(loss_weights={"alignment": 0}),
+        "No flow": paper.changed({"flow_layers": 0}, loss_weights={"likelihood": 0}),
+    }
+
+
+def _fit(train: Dataset, settings: Settings, seed: int) -> Fit:
+    fit = fit_start(train, settings, seed)
+    fit_risks(fit, settings, seed)
+    return fit
 
 
 def _flowsurv(train: Dataset, test: Dataset, settings: Settings, seed: int) -> pd.DataFrame:
-    return score(fit_risks(train, settings, seed).model, test, int(test.patients["fold"].iloc[0]), {})
+    return score(_fit(train, settings, seed).model, test, int(test.patients["fold"].iloc[0]), {})
 
 
 def chosen_share(count: int, rate: int, seed: int) -> np.ndarray:
@@ -116,12 +127,12 @@ def _fills(train: Dataset, test: Dataset, settings: Settings, seed: int) -> pd.D
     fold, test = int(test.patients["fold"].iloc[0]), test[test.inputs.has[:, :2].all(1).numpy()]
     if not len(test.inputs):
         return pd.DataFrame()
-    fit = fit_risks(train, settings, seed)
-    calibrate_bands(fit.model, fit.encoded, fit.left_out_by)
-    encoded = Summarised(fit.model, test.inputs).encode(fit.model)
+    fit = _fit(train, settings, seed)
+    fit_bands(fit, settings, seed)
+    (encoded,) = encode([fit.model], test.inputs)
     tables = {
-        "fills": compare_fills(fit, test, fold, settings, seed),
+        "fills": compare_fills(fit, encoded, test, fold, settings, seed),
         "coverage": band_coverage(fit.model, encoded),
-        "latents": latent_points(fit.model, encoded, train, test),
+        "programmes": programme_rows(fit.model, test),
     }
-    return pd.concat(table.assign(table=name, fold=fold) for name, table in tables.items())
+    return pd.concat(table.assign(table=name, fold=fold) for name, table in tables.items() if len(table))

@@ -1,143 +1,124 @@
-"""Ways to fill in a missing modality, compared in one trained model's frozen token space."""
+"""Ways to fill in a missing modality, compared in one trained model.
+
+A fill gives a modality's score and components from the other's. Its tensors are [2, patients, ...], where the first
+axis is the modality that is missing.
+"""
 
 from copy import deepcopy
+from dataclasses import replace
+from typing import NamedTuple
 
 import pandas as pd
 import torch
 from torch import Tensor, nn
 
 from flowsurv.input_sets import MODALITIES
-from flowsurv.metrics.summary import CURVE_MONTHS
-from flowsurv.model.batches import Summarised
-from flowsurv.model.fold import DRAWS, FoldModel
+from flowsurv.metrics.calibration import CURVE_MONTHS
+from flowsurv.model.ensemble import Ensemble
+from flowsurv.model.fold import Encoded, FoldModel
 from flowsurv.model.layers import mlp
-from flowsurv.model.recovery import GENES, SLIDE
+from flowsurv.model.readout import BAND, GENES, SLIDE
+from flowsurv.model.standard.fold import StandardModel
 from flowsurv.training.calibrate import calibrate
-from flowsurv.training.crossval import score
+from flowsurv.training.crossval import score_ensemble
 from flowsurv.training.dataset import Dataset
 from flowsurv.training.fit import Fit
-from flowsurv.training.linear import regression
 from flowsurv.training.optimise import optimise, seeded
 from flowsurv.training.settings import Descent, Settings
+from flowsurv.training.standard.flow import real_and_recovered
 
 FLOW = "Flow"
-_LATENT = 8
-_VAE_STEPS_A_STEP = 4
+_DRAWS, _LATENT, _HIDDEN = 128, 8, 32
+_VAE_DESCENT = Descent(steps=200, batch=32, learning_rate=3e-3, weight_decay=0)
 
 
-class Fill(nn.Module):
-    """Zeros. Like the model's own recovery, a fill maps observed tokens to the missing ones, for each member."""
-
-    def forward(self, observed: Tensor, missing: int) -> Tensor:
-        return torch.zeros_like(observed)
-
-    def sample(self, observed: Tensor, missing: int) -> Tensor:
-        """[members, patients, draws, tokens, width]"""
-        return self(observed, missing)[:, :, None].expand(-1, -1, 2, -1, -1)
+class _Fill(NamedTuple):
+    draws: Tensor
+    """For the scored patients: [2, patients, draws, size]."""
+    point: Tensor
+    for_training: Tensor | None = None
+    """The point for the training patients, where it is not the model's own."""
 
 
-class LinearFill(Fill):
-    """Ridge regression at full rank; with `rank` 0, the training mean."""
+class ConditionalVae(nn.Module):
+    """With a standard normal prior and a learned noise level."""
 
-    def __init__(self, tokens: Tensor, rows: Tensor, rank: int) -> None:
+    def __init__(self, real: Tensor, steps: int) -> None:
         super().__init__()
-        flat = tokens.flatten(-2)
-        self.maps = [
-            [regression(flat[m, chosen, 1 - missing], flat[m, chosen, missing], rank) for m, chosen in enumerate(rows)]
-            for missing in (SLIDE, GENES)
-        ]
+        size = real.shape[-1]
+        self.encoder, self.decoder = mlp(2, 2 * size, _HIDDEN, 2 * _LATENT), mlp(2, size + _LATENT, _HIDDEN, size)
+        self.log_sd = nn.Parameter(real.std(1, keepdim=True).clamp(min=0.05).log())
+        self.to(real.device)
 
-    def forward(self, observed: Tensor, missing: int) -> Tensor:
-        pairs = zip(observed.flatten(-2), self.maps[missing], strict=True)
-        return torch.stack([x @ down @ up + bias for x, (down, up, bias) in pairs]).view_as(observed)
+        def loss(rows: Tensor) -> Tensor:
+            y, x = real[:, rows], real.flip(0)[:, rows]
+            mean, log_sd = self.encoder(torch.cat([x, y], -1)).chunk(2, -1)
+            decoded = self.decoder(torch.cat([x, mean + log_sd.exp() * torch.randn_like(mean)], -1))
+            error = (((y - decoded) / self.log_sd.exp()).square() / 2 + self.log_sd).sum(-1)
+            return (error + ((mean.square() + (2 * log_sd).exp() - 1) / 2 - log_sd).sum(-1)).mean(1).sum()
 
-
-class VariationalFill(Fill):
-    """A conditional VAE with a standard normal prior and a learned noise level."""
-
-    def __init__(self, tokens: Tensor, rows: Tensor, settings: Settings) -> None:
-        super().__init__()
-        flat = tokens.flatten(-2)
-        members, patients, _, size = flat.shape
-        self.encoders = nn.ModuleList(mlp(members, 2 * size, 32, 2 * _LATENT) for _ in range(2))
-        self.decoders = nn.ModuleList(mlp(members, size + _LATENT, 32, size) for _ in range(2))
-        self.log_sd = nn.Parameter(torch.zeros(2, members, 1, size))
-        self.to(tokens.device)
-
-        def loss(batch: Tensor) -> Tensor:
-            total = flat.new_zeros(())
-            for missing in (SLIDE, GENES):
-                x, y = flat[:, batch, 1 - missing], flat[:, batch, missing]
-                mean, log_sd = self.encoders[missing](torch.cat([x, y], -1)).chunk(2, -1)
-                decoded = self.decoders[missing](torch.cat([x, mean + log_sd.exp() * torch.randn_like(mean)], -1))
-                error = (((y - decoded) / self.log_sd[missing].exp()).square() / 2 + self.log_sd[missing]).sum(-1)
-                divergence = ((mean.square() + (2 * log_sd).exp() - 1) / 2 - log_sd).sum(-1)
-                total = total + ((error + divergence) * rows[:, batch]).mean(1).sum()
-            return total
-
-        descent = Descent(steps=_VAE_STEPS_A_STEP * settings.steps, batch=settings.batch, learning_rate=3e-3)
-        optimise(self.parameters(), loss, patients, descent)
+        descent = _VAE_DESCENT.model_copy(update={"steps": min(steps, _VAE_DESCENT.steps)})
+        optimise(self.parameters(), loss, real.shape[1], descent)
         self.requires_grad_(False)
 
-    def _decode(self, observed: Tensor, missing: int) -> Tensor:
-        x = observed.flatten(-2)[:, :, None].expand(-1, -1, DRAWS, -1)
-        latent = torch.randn(DRAWS // 2, _LATENT, generator=torch.Generator().manual_seed(0)).to(x)
-        return self.decoders[missing](torch.cat([x, torch.cat([latent, -latent]).expand(*x.shape[:2], -1, -1)], -1))
-
-    def forward(self, observed: Tensor, missing: int) -> Tensor:
-        return self._decode(observed, missing).mean(2).view_as(observed)
-
-    def sample(self, observed: Tensor, missing: int) -> Tensor:
-        decoded = self._decode(observed, missing)
-        noisy = decoded + self.log_sd[missing, :, None].exp() * torch.randn_like(decoded)
-        return noisy.unflatten(-1, observed.shape[-2:])
+    def forward(self, real: Tensor) -> tuple[Tensor, Tensor]:
+        """Draws of each modality given the other, and their mean."""
+        x = real.flip(0)[:, :, None].expand(-1, -1, _DRAWS, -1)
+        latent = torch.randn(_DRAWS // 2, _LATENT).to(x)
+        decoded = self.decoder(torch.cat([x, torch.cat([latent, -latent]).expand(*x.shape[:2], -1, -1)], -1))
+        return decoded + self.log_sd[:, None].exp() * torch.randn_like(decoded), decoded.mean(2)
 
 
 def energy_score(draws: Tensor, real: Tensor) -> Tensor:
     """E‖X − y‖ − ½ E‖X − X'‖ for draws [..., draws, size] and real [..., size]. Lower is better."""
     count = draws.shape[-2]
-    apart = torch.cdist(draws, draws, compute_mode="donot_use_mm_for_euclid_dist").sum((-1, -2)) / (count * (count - 1))
+    apart = torch.cdist(draws, draws).triu(1).sum((-1, -2)) * 2 / (count * (count - 1))
     return (draws - real[..., None, :]).norm(dim=-1).mean(-1) - apart / 2
 
 
-def compare_fills(fit: Fit, test: Dataset, fold: int, settings: Settings, seed: int) -> pd.DataFrame:
-    """Held-out rows for `slide` and for `genes` under each fill, for the patients who have both.
-
-    Each fill learns from the same tokens as the flows did, and gets a calibration of its own.
-    """
-    model, tokens = fit.model, fit.encoded.tokens
-    members = torch.arange(len(tokens), device=model.device)[:, None]
-    rows = (fit.left_out_by != members) & fit.encoded.having("slide+genes")
-    test = test[test.inputs.has[:, :2].all(1).numpy()]
-    real = Summarised(model, test.inputs).encode(model).tokens
-    tables = []
+def compare_fills(fit: Fit, encoded: Encoded, test: Dataset, fold: int, settings: Settings, seed: int) -> pd.DataFrame:
+    """Held-out rows for `slide` and for `genes` under each fill, for `test` patients, who have both."""
+    model, outcomes = fit.model, fit.outcomes
+    assert isinstance(model, StandardModel)
+    real, own = (values.mean(0).transpose(0, 1) for values in real_and_recovered(encoded))
+    learned = outcomes.unseen(real_and_recovered(fit.encoded)[0]).transpose(0, 1)
     with seeded(seed):
+        vae = ConditionalVae(learned[:, fit.encoded.having("slide+genes")], settings.steps)
         fills = {
-            FLOW: None,
-            "Zero": Fill(),
-            "Mean": LinearFill(tokens, rows, rank=0),
-            "Regression": LinearFill(tokens, rows, rank=tokens.shape[-2:].numel()),
-            "Conditional VAE": VariationalFill(tokens, rows, settings),
+            FLOW: _Fill(own[:, :, None] + model.error_flow.sample(own, _DRAWS), own),
+            "Gaussian": _Fill(own[:, :, None] + model.error_flow.sample(own, _DRAWS, bend=False), own),
+            "Mean": _Fill(0 * own[:, :, None].expand(-1, -1, 2, -1), 0 * own, 0 * learned),
+            "Conditional VAE": _Fill(*vae(real), vae(learned)[1]),
         }
-        for name, fill in fills.items():
-            filled = model if fill is None else _with_fill(fit, fill, settings)
-            scored = score(filled, test, fold, CURVE_MONTHS).set_index("case_id")
-            for missing in (SLIDE, GENES):
-                observed, truth = real[:, :, 1 - missing], real[:, :, missing]
-                point = filled.network.recovery(observed, missing)
-                if fill is None:
-                    draws = point[:, :, None] + model.network.recovery.density(missing).sample(observed, DRAWS, seed)
-                else:
-                    draws = fill.sample(observed, missing)
-                part = scored[scored["inputs"] == MODALITIES[1 - missing]].loc[test.patients.index].reset_index()
-                part["squared_error"] = (point - truth).square().mean((0, 2, 3)).cpu().numpy()
-                part["energy_score"] = energy_score(draws.flatten(-2), truth.flatten(-2)).mean(0).cpu().numpy()
-                tables.append(part.assign(method=name))
+    tables = []
+    for name, fill in fills.items():
+        filled: tuple[FoldModel, Encoded] = model, encoded
+        if fill.for_training is not None:
+            filled = deepcopy(model), _with_recovered(encoded, fill.point)
+            calibrate(filled[0], _with_recovered(fit.encoded, fill.for_training), outcomes, settings)
+        scored = score_ensemble(Ensemble([filled[0]], [filled[1]]), test, fold, CURVE_MONTHS)
+        for missing in (SLIDE, GENES):
+            errors = {
+                "squared_error": (fill.point - real)[missing].square().mean(-1).cpu().numpy(),
+                "energy_score": energy_score(fill.draws[missing], real[missing]).cpu().numpy(),
+            }
+            inputs = MODALITIES[1 - missing]
+            tables.append(scored[scored["observed"] == inputs].assign(inputs=inputs, method=name, **errors))
     return pd.concat(tables)
 
 
-def _with_fill(fit: Fit, fill: Fill, settings: Settings) -> FoldModel:
-    model = deepcopy(fit.model)
-    model.network.set_submodule("recovery", fill)
-    calibrate(model, fit.encoded, fit.outcomes, fit.left_out_by, settings)
-    return model
+def band_coverage(model: FoldModel, encoded: Encoded) -> pd.DataFrame:
+    """For each patient and single modality: whether the central share `BAND` of the draws spans the risk from both."""
+    full, tables = model.risk(encoded, "slide+genes").mean(0), []
+    for inputs in MODALITIES[:2]:
+        draws = model.risk(encoded, inputs).mean(0)[:, None] + model.shifts(encoded, inputs).transpose(0, 1).flatten(1)
+        lower, upper = draws.quantile(torch.tensor([0.5 - BAND / 2, 0.5 + BAND / 2]).to(draws), dim=1)
+        tables.append(pd.DataFrame({"inputs": inputs, "covered": ((lower <= full) & (full <= upper)).cpu().numpy()}))
+    return pd.concat(tables)
+
+
+def _with_recovered(encoded: Encoded, point: Tensor) -> Encoded:
+    codes = encoded.codes.clone()
+    for missing in (SLIDE, GENES):
+        codes[:, :, 1 - missing, missing] = point[missing]
+    return replace(encoded, codes=codes)

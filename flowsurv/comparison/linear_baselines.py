@@ -1,4 +1,4 @@
-"""Baselines without a network: ridge Cox, Cox on clinical facts, and the hospital alone."""
+"""Baselines without a network: ridge Cox, Cox on covariates, and the hospital alone."""
 
 from collections.abc import Callable
 
@@ -11,7 +11,7 @@ from flowsurv.input_sets import MODALITIES, input_sets, members_of, usual_set
 from flowsurv.model.gene_scaler import GeneScaler
 from flowsurv.training.crossval import outcome_rows
 from flowsurv.training.dataset import Dataset
-from flowsurv.training.linear import ridge_cox
+from flowsurv.training.linear import Ridge
 
 _PENALTY = 2.0
 
@@ -24,19 +24,19 @@ def hospitals(patients: pd.DataFrame) -> pd.Series:
 def ridge(train: Dataset, test: Dataset, sets: list[str]) -> pd.DataFrame:
     """One fit an input set. Each modality is standardised and divided by the root of its width; absent is the mean.
 
-    Genes are RNA where there is any, the slide is the mean of its bag, and the clinical facts leave out sex.
+    Genes are RNA where there is any, the slide is the mean of its bag, and the covariates leave out sex.
     """
     scaler = GeneScaler(train.layout.genes)
     scaler.fit(train.inputs.genes[train.inputs.has[:, 1]] if train.layout.genes else train.inputs.genes)
     genes = scaler.is_rna if scaler.is_rna.any() else ~scaler.is_rna
-    facts = torch.tensor([name != "sex" for name in train.layout.clinical], dtype=torch.bool)
+    covariates = torch.tensor([name != "sex" for name in train.layout.clinical], dtype=torch.bool)
     absent = torch.full((train.layout.tile_features,), torch.nan)
     blocks: dict[str, Callable[[Dataset], Tensor]] = {
         "slide": lambda d: torch.stack(
             [bag.to(absent.device).mean(0) if len(bag) else absent for bag in d.inputs.bags]
         ),
         "genes": lambda d: scaler.ranked(d.inputs.genes)[:, genes],
-        "clinical": lambda d: d.inputs.clinical[:, facts],
+        "clinical": lambda d: d.inputs.clinical[:, covariates],
     }
     scaled = {name: _standardise(blocks[name](train), blocks[name](test)) for name in train.layout.modalities}
     tables = []
@@ -63,7 +63,7 @@ def scored_rows(test: Dataset, inputs: str, risk: Tensor) -> pd.DataFrame:
 
 
 def _cox_risk(train: Dataset, x: Tensor, new: Tensor, rows: Tensor) -> Tensor:
-    return new @ ridge_cox(x, train.time, train.event, _PENALTY, rows[None])[0][0]
+    return new @ Ridge(x).cox(train.time, train.event, rows[None], _PENALTY)[0]
 
 
 def _standardise(train: Tensor, test: Tensor) -> tuple[Tensor, Tensor]:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from flowsurv.comparison.linear_baselines import scored_rows
 from flowsurv.comparison.networks import CoAttention, Concatenation
 from flowsurv.input_sets import input_sets, members_of
-from flowsurv.model.batches import Inputs
+from flowsurv.model.batches import Inputs, padded
 from flowsurv.model.fold import wanted
 from flowsurv.model.gene_scaler import GeneScaler
 from flowsurv.model.hazards import hazard_logits, survival_loss
@@ -22,8 +22,8 @@ from flowsurv.training.optimise import optimise, seeded
 from flowsurv.training.settings import Descent, Settings
 from flowsurv.training.timeline import bin_edges, fit_baseline
 
-_LEARNING_RATE = 2e-4
-_TILES_KEPT = 512
+_DESCENT = Descent(steps=50, batch=32, learning_rate=2e-4, weight_decay=0)
+_TILES_KEPT, _TILES_A_STEP = 512, 64
 
 
 @dataclass(frozen=True)
@@ -55,9 +55,8 @@ def fit_and_score(baseline: Baseline, train: Dataset, test: Dataset, settings: S
     def risk(network: nn.Module, inputs: Inputs, name: str, most: int | None = None) -> Tensor:
         tiles = [bag.to(device) if len(bag) and "slide" in name else mean[None] for bag in inputs.bags]
         tiles = [(bag[torch.randperm(len(bag))[:most]] - mean) / sd for bag in tiles]
-        mask = nn.utils.rnn.pad_sequence([bag.new_ones(len(bag)) for bag in tiles], batch_first=True) > 0
         genes = scaler(inputs.genes).to(device) * ("genes" in name)
-        return network(nn.utils.rnn.pad_sequence(tiles, batch_first=True), mask, genes)
+        return network(*padded(tiles), genes)
 
     with seeded(seed):
         network = baseline.build(layout).to(device)
@@ -66,10 +65,10 @@ def fit_and_score(baseline: Baseline, train: Dataset, test: Dataset, settings: S
         kept = Inputs(bags, train.inputs.genes, train.inputs.clinical)
 
         def loss(rows: Tensor) -> Tensor:
-            logits = hazard_logits(hazards, risk(network, kept[rows], baseline.inputs, settings.tiles_a_step))
+            logits = hazard_logits(hazards, risk(network, kept[rows], baseline.inputs, _TILES_A_STEP))
             return survival_loss(logits, edges, time[rows], event[rows]).mean()
 
-        descent = Descent(steps=settings.steps, batch=settings.batch, learning_rate=_LEARNING_RATE)
+        descent = _DESCENT.model_copy(update={"steps": min(settings.steps, _DESCENT.steps)})
         optimise([*network.parameters(), hazards], loss, len(time), descent)
 
         network.eval().requires_grad_(False)

@@ -17,7 +17,7 @@ from flowsurv.cohorts.cohort import Options, load_cohort
 from flowsurv.cohorts.fingerprints import outcomes_digest
 from flowsurv.cohorts.folds import FOLDS
 from flowsurv.comparison.cost import cost_table
-from flowsurv.comparison.experiments import EXPERIMENTS, OURS, Run, plan
+from flowsurv.comparison.experiments import EXPERIMENTS, OURS, USUAL_EXPERIMENTS, Run, plan
 from flowsurv.comparison.linear_baselines import hospitals
 from flowsurv.comparison.statistics import Runs, missing_table, recovery_table, scores_table, seeds_table
 from flowsurv.comparison.tables import Comparison, Origin, read_rows, write_rows
@@ -30,10 +30,12 @@ from flowsurv.runtime.memory import enough_memory
 from flowsurv.runtime.progress import Progress, silent
 from flowsurv.training.crossval import duplicate_notes, splits
 from flowsurv.training.dataset import Dataset
+from flowsurv.training.presets import settings_for
+from flowsurv.training.programmes import with_programmes
 from flowsurv.training.settings import Settings
 from flowsurv.validation.peers import read_peers
 
-_SCORED = ("baselines", "hospitals", "ablations")
+_SCORED = ("baselines", "hospitals", "ablations", "paper", "paper-ablations")
 """The experiments that are repeated for further seeds."""
 
 
@@ -75,9 +77,9 @@ def compare(
         raise TypeError(f"There is no option '{unknown.pop()}'.")
     if seeds < 1:
         raise FlowSurvError("A comparison needs at least one seed.", option=Option("seeds"))
-    settings, folder = settings or Settings(), Path(out)
     loaded = load_cohort(cohort, encoder, genes=genes, **options)
-    data = Dataset.of(loaded)
+    settings, paper = (settings_for(preset, loaded.description.title, settings) for preset in (None, "paper"))
+    data, folder = with_programmes(Dataset.of(loaded), loaded.description, settings, loaded.notes)[0], Path(out)
     patients = pd.concat(test.patients for _, _, test in splits(data, seed))
     for line in [*as_lines([*loaded.notes, *duplicate_notes(data)], wording), loaded.summary()]:
         note(line)
@@ -87,11 +89,12 @@ def compare(
     )
     _claim(folder, _stamp(data, settings, seed))
 
-    steps = [step for number in range(seeds) for step in _steps(data, settings, seed, number, folder / "runs")]
+    steps = [step for number in range(seeds) for step in _steps(data, settings, paper, seed, number, folder / "runs")]
+    chosen = set(only or USUAL_EXPERIMENTS) | ({"paper"} if "paper-ablations" in (only or ()) else set())
     wanted = [
         step
         for step in steps
-        if not only or step.run.experiment in only or (step.run.experiment, step.run.method) == ("baselines", OURS)
+        if step.run.experiment in chosen or (step.run.experiment, step.run.method) == ("baselines", OURS)
     ]
     waiting = [step for step in wanted if not step.path.exists()]
     for done, step in enumerate(waiting):
@@ -111,11 +114,13 @@ def compare(
     return tables
 
 
-def _steps(data: Dataset, settings: Settings, first_seed: int, number: int, folder: Path) -> Iterator[_Step]:
+def _steps(
+    data: Dataset, settings: Settings, paper: Settings, first_seed: int, number: int, folder: Path
+) -> Iterator[_Step]:
     seed, folder = first_seed + number, folder / f"seed-{first_seed + number}" if number else folder
     # The folds are the first seed's throughout, so that the spread is that of training alone.
     usual, by_hospital = list(splits(data, first_seed)), cache(lambda: list(splits(_by_hospital(data), first_seed)))
-    for run in plan(data, settings, seed):
+    for run in plan(data, settings, paper, seed):
         if not number or run.experiment in _SCORED:
             for fold, train, test in by_hospital() if run.experiment == "hospitals" else usual:
                 yield _Step(
@@ -142,10 +147,8 @@ def _tables(runs: Runs, seed: int) -> Comparison:
     tables = Comparison(scores_table(runs), missing_table(runs, seed))
     if (rows := runs.get(("fills", OURS))) is None:
         return tables
-    latents = rows[(rows["table"] == "latents") & (rows["fold"] == rows["fold"].min())]
-    return replace(
-        tables, recovery=recovery_table(rows), latents=latents[["case_id", "modality", "source", "class", "x", "y"]]
-    )
+    programmes = rows[rows["table"] == "programmes"].filter(["case_id", "programme", "recovered", "measured"])
+    return replace(tables, recovery=recovery_table(rows), programmes=programmes)
 
 
 def _by_hospital(data: Dataset) -> Dataset:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from flowsurv.comparison.experiments import OURS, RATES, chosen_share
+from flowsurv.comparison.experiments import OURS, PAPERS, RATES, chosen_share
 from flowsurv.comparison.fills import FLOW
 from flowsurv.metrics.concordance import Estimate, cells, fold_mean_samples, paired_samples, resample
 from flowsurv.metrics.summary import brier_by_patient
@@ -29,8 +29,9 @@ def scores_table(runs: Runs) -> pd.DataFrame:
         if experiment in ("fills", "missing"):
             continue
         ours = runs.get((experiment, OURS), runs["baselines", OURS])
+        ours = runs["paper", PAPERS] if experiment == "paper-ablations" else ours
         for inputs, part in rows.groupby("inputs", sort=False):
-            if experiment == "ablations" and "clinical" in str(inputs):
+            if experiment in ("ablations", "paper", "paper-ablations") and "clinical" in str(inputs):
                 continue
             row = {"experiment": experiment, "method": method, "inputs": inputs, "patients": len(part)}
             row |= _interval(fold_mean_samples(part), "c_index")

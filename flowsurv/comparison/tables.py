@@ -16,7 +16,7 @@ from flowsurv.runtime.paths import CHECKPOINTS
 
 SHIPPED = CHECKPOINTS / "comparisons"
 _ORIGIN, _FORMAT_VERSION = "comparison.json", 1
-_TEXT = ("case_id", "method")
+_TEXT = ("case_id", "method", "programme")
 
 
 class Origin(BaseModel):
@@ -33,15 +33,14 @@ class Comparison:
     """A table whose experiment was not run is empty. Intervals are 95% bootstrap intervals over patients."""
 
     scores: pd.DataFrame
-    """experiment (baselines, peers, hospitals, ablations), method, inputs, patients, c_index, lower, upper, and
-    FlowSurv minus the method as difference, difference_lower, difference_upper"""
+    """experiment (baselines, peers, hospitals, ablations, paper, paper-ablations), method, inputs, patients, c_index,
+    lower, upper, and FlowSurv minus the method as difference, difference_lower, difference_upper. For the paper's
+    ablations, it is the paper's model minus the method."""
     missing: pd.DataFrame = field(default_factory=pd.DataFrame)
     """phase (training, testing), modality, rate (percent), patients, c_index, lower, upper"""
     recovery: pd.DataFrame = field(default_factory=pd.DataFrame)
     """inputs (the observed modality), method, measure (squared_error, energy_score, c_index, brier, coverage), value,
     lower, upper, and the flow minus the method as in `scores`"""
-    latents: pd.DataFrame = field(default_factory=pd.DataFrame)
-    """For the first fold's held-out patients: case_id, modality, source (real, recovered), class, x, y"""
     programmes: pd.DataFrame = field(default_factory=pd.DataFrame)
     """For held-out patients who have both inputs: case_id, programme, recovered, measured"""
     cost: pd.DataFrame = field(default_factory=pd.DataFrame)

@@ -1,8 +1,9 @@
 """JSON records that carry a format version."""
 
 import json
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -10,6 +11,7 @@ from flowsurv.errors import FlowSurvError
 from flowsurv.files.text_files import read_text
 
 Record = TypeVar("Record", bound=BaseModel)
+Migration = Callable[[dict[str, Any]], dict[str, Any]]
 
 
 def write_versioned(path: Path, record: BaseModel, version: int) -> None:
@@ -19,13 +21,16 @@ def write_versioned(path: Path, record: BaseModel, version: int) -> None:
     path.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
 
 
-def read_versioned(path: Path, kind: type[Record], newest: int) -> Record:
+def read_versioned(path: Path, kind: type[Record], newest: int, migrations: Sequence[Migration] = ()) -> Record:
+    """`migrations` bring the content from version 1 to 2, from 2 to 3, and so on."""
     try:
         content = dict(json.loads(_text(path)))
         if (version := content.pop("format_version", 1)) > newest:
             raise FlowSurvError(
                 f"{path} has format version {version}; this release reads up to {newest}. Upgrade FlowSurv."
             )
+        for migrate in migrations[version - 1 :]:
+            content = migrate(content)
         return kind.model_validate(content)
     except ValidationError as error:
         first = error.errors()[0]

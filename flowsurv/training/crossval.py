@@ -12,6 +12,7 @@ from flowsurv.cohorts.patients import covariate_columns
 from flowsurv.errors import FlowSurvError, Note
 from flowsurv.genes.profiles import some
 from flowsurv.input_sets import MODALITIES, input_sets, members_of
+from flowsurv.metrics.calibration import YEARS
 from flowsurv.model.ensemble import Ensemble
 from flowsurv.model.fold import FoldModel, wanted
 from flowsurv.training.dataset import Dataset
@@ -19,13 +20,21 @@ from flowsurv.training.dataset import Dataset
 MIN_DEATHS = 5
 MIN_PATIENTS = 10
 MAX_FOLDS = 20
-YEARS = {"survival_1y": 12, "survival_3y": 36, "survival_5y": 60}
 _PATIENTS_AT_ONCE = 100
 
 
 def splits(data: Dataset, seed: int) -> Iterator[tuple[int, Dataset, Dataset]]:
-    """(fold, training patients, scored patients), by the cohort's own folds if it has them. All are checked first."""
-    folds = _folds(data, seed)
+    """(fold, training patients, scored patients). All are checked first."""
+    data = with_folds(data, seed)
+    folds = data.patients["fold"].to_numpy()
+    return ((fold, data[folds != fold], data[folds == fold]) for fold in np.unique(folds).tolist())
+
+
+def with_folds(data: Dataset, seed: int) -> Dataset:
+    """With a `fold` for each patient: the cohort's own, if it has them. A fold that leaves too little is refused."""
+    folds, twins = _folds(data, seed), np.arange(len(data.patients))
+    for rows in data.fingerprints.duplicates:
+        twins[rows] = rows[0]
     numbers = np.unique(folds).tolist()
     if not 2 <= len(numbers) <= MAX_FOLDS:
         raise FlowSurvError(f"Cross-validation needs 2 to {MAX_FOLDS} folds, and these patients make {len(numbers)}.")
@@ -41,8 +50,7 @@ def splits(data: Dataset, seed: int) -> Iterator[tuple[int, Dataset, Dataset]]:
                     f"Without fold {fold}, {count} patients have the {modality} input. At least {MIN_PATIENTS} are "
                     "needed: add patients, or leave that input out of the cohort."
                 )
-    data = replace(data, patients=data.patients.assign(fold=folds))
-    return ((fold, data[folds != fold], data[folds == fold]) for fold in numbers)
+    return replace(data, patients=data.patients.assign(fold=folds), twins=twins)
 
 
 def _folds(data: Dataset, seed: int) -> np.ndarray:
@@ -100,17 +108,22 @@ def score(
     `months` names the survival columns, which are empty past a model's follow-up.
     """
     models = model if isinstance(model, Sequence) else [model]
-    times = torch.tensor(list(months.values()), dtype=torch.float32)
     position, tables = np.arange(len(data.patients)), []
     for start in position[::_PATIENTS_AT_ONCE]:
         part = data[(position >= start) & (position < start + _PATIENTS_AT_ONCE)]
-        ensemble = Ensemble.encode(models, part.inputs)
-        for name in input_sets(data.layout.modalities):
-            risk, percentile, survival = ensemble.outlook(name, times)
-            rows = outcome_rows(part, fold, name).assign(risk=_rounded(risk, 5), percentile=_rounded(percentile, 2))
-            rows = rows.join(pd.DataFrame(_rounded(survival, 3), columns=list(months)))
-            tables.append(rows[part.inputs.has[:, wanted(name)].all(1).numpy()])
+        tables.append(score_ensemble(Ensemble.encode(models, part.inputs), part, fold, months))
     return as_available(pd.concat(tables), data.layout.modalities).join(covariate_columns(data.patients), on="case_id")
+
+
+def score_ensemble(ensemble: Ensemble, data: Dataset, fold: int, months: Mapping[str, float]) -> pd.DataFrame:
+    """For encoded patients, a row for each input set that they have all of, which `observed` names."""
+    times, has, tables = torch.tensor(list(months.values()), dtype=torch.float32), data.inputs.has, []
+    for name in input_sets(data.layout.modalities):
+        risk, percentile, survival = ensemble.outlook(name, times)
+        rows = outcome_rows(data, fold, name).assign(risk=_rounded(risk, 5), percentile=_rounded(percentile, 2))
+        rows = rows.join(pd.DataFrame(_rounded(survival, 3), columns=list(months)))
+        tables.append(rows[has[:, wanted(name)].all(1).numpy()])
+    return pd.concat(tables)
 
 
 def _rounded(values: torch.Tensor, digits: int) -> np.ndarray:

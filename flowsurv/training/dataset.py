@@ -1,6 +1,6 @@
 """A cohort as tensors, one row a patient."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -20,6 +20,8 @@ class Dataset:
     layout: Layout
     patients: pd.DataFrame
     inputs: Inputs
+    twins: np.ndarray | None = None
+    """A number for each patient, which those with the same data share. Dealing the folds sets it."""
 
     @classmethod
     def of(cls, cohort: Cohort, layout: Layout | None = None) -> "Dataset":
@@ -41,7 +43,14 @@ class Dataset:
 
     def __getitem__(self, chosen: np.ndarray) -> "Dataset":
         """The patients where `chosen` is true."""
-        return replace(self, patients=self.patients[chosen], inputs=self.inputs[torch.tensor(np.flatnonzero(chosen))])
+        inputs, twins = self.inputs[torch.tensor(np.flatnonzero(chosen))], self.twins
+        return Dataset(self.layout, self.patients[chosen], inputs, None if twins is None else twins[chosen])
+
+    @property
+    def duplicates(self) -> list[list[int]]:
+        """The rows of each set of patients who must stay together in any split."""
+        twins = np.arange(0) if self.twins is None else self.twins
+        return [np.flatnonzero(twins == number).tolist() for number in np.flatnonzero(np.bincount(twins) > 1)]
 
     @cached_property
     def fingerprints(self) -> Fingerprints:

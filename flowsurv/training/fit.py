@@ -1,88 +1,87 @@
 """Fit one fold's model. It is given the training patients and nothing else."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor, nn
 
-from flowsurv.cohorts.folds import deal_folds
-from flowsurv.model.batches import Summarised
 from flowsurv.model.fold import Encoded, FoldModel
-from flowsurv.model.hazards import possible_classes
-from flowsurv.model.losses import Outcomes, losses
+from flowsurv.model.kinds import new_model
+from flowsurv.model.readout import GENES, SLIDE
+from flowsurv.model.standard.fold import StandardModel
+from flowsurv.model.tokens.paper import PaperModel
 from flowsurv.runtime.device import best_device, one_thread
-from flowsurv.runtime.progress import Progress, silent
 from flowsurv.training.calibrate import calibrate, calibrate_bands
 from flowsurv.training.dataset import Dataset
-from flowsurv.training.optimise import optimise, seeded
+from flowsurv.training.optimise import seeded
+from flowsurv.training.outcomes import Outcomes
+from flowsurv.training.paper import fit_paper
+from flowsurv.training.parent import Inherited, trusted
+from flowsurv.training.prepare import prepare_clinical, prepare_genes, prepare_tiles
 from flowsurv.training.settings import Settings
-from flowsurv.training.start import fit_recovery, fit_summaries, prevalidate
-from flowsurv.training.timeline import bin_edges, fit_baseline
-
-TILES_KEPT = 2048
-"""For each training patient, so that memory does not grow with the slides. Prediction uses every tile."""
+from flowsurv.training.standard.flow import fit_flow
+from flowsurv.training.standard.network import fit_network
+from flowsurv.training.standard.start import Start
+from flowsurv.training.timeline import bin_edges
 
 
 @dataclass(frozen=True)
 class Fit:
-    """A model with its training patients as it saw them, and the member that left each one out."""
+    """A model with its training patients as it saw them."""
 
     model: FoldModel
     encoded: Encoded
     outcomes: Outcomes
-    left_out_by: Tensor
 
 
-def total_loss(terms: dict[str, Tensor], settings: Settings) -> Tensor:
-    return torch.stack([settings.loss_weights[name] * term for name, term in terms.items()]).sum(0)
-
-
-@one_thread()
-def fit_fold(
-    train: Dataset, settings: Settings, seed: int, task: str = "Training", progress: Progress = silent
-) -> FoldModel:
-    total = settings.steps + 1
-    progress(task, 0, total)
-    fit = fit_risks(train, settings, seed, lambda step: progress(task, step, total))
-    calibrate_bands(fit.model, fit.encoded, fit.left_out_by)
-    progress(task, total, total)
+def fit_fold(train: Dataset, settings: Settings, seed: int, inherited: Inherited | None = None) -> FoldModel:
+    fit = fit_start(train, settings, seed, inherited)
+    fit_risks(fit, settings, seed)
+    fit_bands(fit, settings, seed)
     return fit.model
 
 
-@one_thread()
-def fit_risks(train: Dataset, settings: Settings, seed: int, report: Callable[[int], None] = lambda step: None) -> Fit:
-    """All of a model but the width of its bands."""
-    device, sizes = best_device(), settings.sizes
-    time, event = train.time.to(device), train.event.to(device)
-    cuts = time[event].quantile(torch.linspace(0, 1, sizes.classes + 1, device=device))[1:-1]
-    outcomes = Outcomes(time, event, possible_classes(cuts, time, event))
-    left_out_by = torch.from_numpy(deal_folds(train.event.numpy(), sizes.members, seed)).to(device)
-    learns = left_out_by != torch.arange(sizes.members, device=device)[:, None]
-
+@torch.no_grad()
+def fit_start(train: Dataset, settings: Settings, seed: int, inherited: Inherited | None = None) -> Fit:
+    """All that reads the raw inputs: the standard model's linear stage, or the whole of the paper's network."""
+    device, layout, inputs = best_device(), train.layout, train.inputs
+    outcomes, has = Outcomes.of(train, settings.sizes.members, seed, device), inputs.has.to(device)
+    inherited = inherited or Inherited.nothing(layout)
     with seeded(seed):
-        model = train.layout.new_model(sizes).to(device)
-        edges = model.readout.edges = bin_edges(time, event, sizes.bins)
-        changes = fit_summaries(model, train.inputs, outcomes, learns, train.layout.genes, settings)
-        data = Summarised(model, train.inputs, TILES_KEPT)
-        prevalidate(model, data, changes)
-        paired = learns & data.has[:, :2].all(1)
-        fit_recovery(model, data.encode(model).tokens, paired, decode=settings.loss_weights["reconstruction"] > 0)
-        baseline = nn.Parameter(fit_baseline(edges, time, event, torch.zeros_like(time)).repeat(sizes.members, 1))
+        model = new_model(layout, settings.sizes).to(device).requires_grad_(False)
+        model.readout.edges = bin_edges(outcomes.time, outcomes.event, settings.sizes.bins)
+        if (rows := has[:, -1]).any():
+            values = inputs.clinical.to(device)[rows]
+            prior = trusted(inherited.clinical.to(device), (values - values.nanmean(0)).nan_to_num(), outcomes[rows])
+            prepare_clinical(model, values, outcomes[rows], settings.clinical_penalty, prior)
+        slides = genes = None
+        if has[:, SLIDE].any():
+            slides = prepare_tiles(model, [bag for bag in inputs.bags if len(bag)])
+        if (rows := has[:, GENES]).any():
+            values = inputs.genes.to(device)
+            genes = prepare_genes(model, values if rows.all() else values[rows], layout.genes, settings.kind_variance)
+        if isinstance(model, StandardModel):
+            encoded = Start(model, inputs, outcomes, settings, inherited).fit(slides, genes)
+        else:
+            assert isinstance(model, PaperModel)
+            encoded = fit_paper(model, inputs, outcomes, settings, slides)
+        if genes:
+            scores = (model.gene_coefficients / genes.weight.clamp(min=1e-12)) @ genes.weighted.T
+            model.gene_imputer.calibrate(model.gene_coefficients, outcomes[rows].unseen(scores).std())
+    return Fit(model, encoded, outcomes)
 
-        def loss(rows: Tensor) -> Tensor:
-            chosen = Outcomes(time[rows], event[rows], outcomes.classes[rows])
-            terms = losses(model.network, data.batch(rows, settings.tiles_a_step), chosen, edges, baseline)
-            return (total_loss(terms, settings) * learns[:, rows]).mean(1).sum()
 
-        parameters = [*model.network.parameters(), baseline]
-        optimise(parameters, loss, len(time), settings, report)
+@one_thread()
+def fit_risks(fit: Fit, settings: Settings, seed: int) -> None:
+    """The rest of a model, but for the width of its bands."""
+    if isinstance(fit.model, StandardModel):
+        with seeded(seed):
+            fit_network(fit.model, fit.encoded, fit.outcomes, settings)
+    calibrate(fit.model, fit.encoded, fit.outcomes, settings)
 
-    model.requires_grad_(False)
-    fit_recovery(model, data.encode(model).tokens, paired, decode=settings.loss_weights["reconstruction"] > 0)
-    # Rounded before anything is scored, so that the half-size stored model is exactly the one that was scored.
-    for parameter in model.parameters():
-        parameter.copy_(parameter.half())
-    encoded = data.encode(model)
-    calibrate(model, encoded, outcomes, left_out_by, settings)
-    return Fit(model, encoded, outcomes, left_out_by)
+
+@one_thread()
+def fit_bands(fit: Fit, settings: Settings, seed: int) -> None:
+    if isinstance(fit.model, StandardModel):
+        with seeded(seed):
+            fit_flow(fit.model, fit.encoded, fit.outcomes, settings)
+    calibrate_bands(fit.model, fit.encoded, fit.outcomes)

@@ -6,6 +6,7 @@ from flowsurv.cohorts.cohort_bags import Bags
 from flowsurv.cohorts.description import CohortDescription
 from flowsurv.cohorts.endpoints import endpoint_named
 from flowsurv.cohorts.folder import PATIENTS, write_description
+from flowsurv.cohorts.public.planted import KINDS, build_planted
 from flowsurv.cohorts.public.references import take_medians, take_references
 from flowsurv.cohorts.public.simulate import build_simulated
 from flowsurv.cohorts.public.tcga import build_tcga
@@ -14,7 +15,8 @@ from flowsurv.errors import FlowSurvError
 from flowsurv.files.atomic import new_folder
 from flowsurv.runtime.progress import Progress, silent
 
-NAMES = (*STUDIES, "simulated")
+_PLANTED = {f"simulated-{kind}": kind for kind in KINDS}
+NAMES = (*STUDIES, "simulated", *_PLANTED)
 
 
 def get_cohort(
@@ -31,7 +33,7 @@ def get_cohort(
     seed: int = 0,
     progress: Progress = silent,
 ) -> CohortDescription:
-    """Build the cohort in `out`. `tiles` is for `tcga-coadread`; `patients` and `seed` are for `simulated`.
+    """Build the cohort in `out`. `tiles` is for `tcga-coadread`; `patients` and `seed` for simulated ones.
 
     `bags` puts your own slide features in place of the published ones, and `encoder` names what made them.
     `references` is a folder of raw RNA tables, and `medians` a table of each gene's median in each cancer. Either
@@ -40,11 +42,13 @@ def get_cohort(
     if name not in NAMES:
         raise FlowSurvError(f"There is no cohort '{name}'. Choose from: {', '.join(NAMES)}.")
     outcome = endpoint_named(endpoint or "os")
-    if name == "simulated" and (outcome.name != "os" or bags is not None):
-        raise FlowSurvError("The simulated cohort has only overall survival, and only its own slides.")
+    if name not in STUDIES and (outcome.name != "os" or bags is not None):
+        raise FlowSurvError("A simulated cohort has only overall survival, and only its own slides.")
     with new_folder(Path(out), last=PATIENTS) as folder:
         if name == "simulated":
             description = build_simulated(folder, patients, seed, progress)
+        elif name in _PLANTED:
+            description = build_planted(folder, _PLANTED[name], patients, seed, progress)
         else:
             references, medians = _given(references), _given(medians)
             if references:

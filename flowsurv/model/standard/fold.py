@@ -81,3 +81,7 @@ class StandardModel(FoldModel):
     def tile_programmes(self, features: Tensor) -> Tensor:
         """[tiles, programmes]: each tile's share. They add up to the scores that the slide suggests."""
         return self.bag_pool.as_means(features) @ self.programmes.from_slide / len(features)
+
+    def measured_programmes(self, values: Tensor) -> Tensor:
+        """[patients, programmes], from raw genes."""
+        return self.programmes.measured(self.scale_genes(values)[0], values.isfinite().to(self.device))

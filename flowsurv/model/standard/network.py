@@ -14,12 +14,11 @@ class Network(nn.Module):
     def __init__(self, sizes: Architecture) -> None:
         super().__init__()
         members, width = sizes.members, sizes.width
-        self.rank = sizes.rank
         self.embed = TokenLinear(members, 2, sizes.components, width, gain=0.5)
         self.position = nn.Parameter(torch.randn(members, 1, 2, width))
         self.block = Block(members, width, sizes.rank, sizes.heads) if sizes.transformer else None
-        self.factors = Linear(members, 2 * width, 2 * sizes.rank)
-        self.head = Linear(members, 2 * width + sizes.rank, 1, gain=0)
+        self.left = Linear(members, 2 * width, sizes.rank, gain=0)
+        self.right = Linear(members, 2 * width, sizes.rank)
 
     def forward(self, components: Tensor) -> Tensor:
         """[members, patients, 2, components], with zeros for a modality that is missing, to [members, patients]."""
@@ -27,8 +26,7 @@ class Network(nn.Module):
         if self.block:
             tokens = self.block(tokens + self.position)[0] - self.position
         hidden = tokens.flatten(2)
-        left, right = self.factors(hidden).chunk(2, -1)
-        return self.head(torch.cat([hidden, left * right], -1))[..., 0]
+        return (self.left(hidden) * self.right(hidden)).mean(-1)
 
     def use_of_inputs(self) -> Tensor:
         """[members]: the sum of the lengths of the components' weights. As a penalty, it switches off useless ones."""

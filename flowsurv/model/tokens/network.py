@@ -59,7 +59,10 @@ class Network(nn.Module):
 
     def forward(self, tiles: Tensor, mask: Tensor, genes: Tensor) -> Tensor:
         """The logits [patients, 4] of dying in each interval, for one who reached it (Eq. 1)."""
-        return self.fuse(self.recovery.complete(*self._encode(tiles, mask, genes)))[0].mean(0)
+        return self.by_member(tiles, mask, genes).mean(0)
+
+    def by_member(self, tiles: Tensor, mask: Tensor, genes: Tensor) -> Tensor:
+        return self.fuse(self.recovery.complete(*self._encode(tiles, mask, genes)))[0]
 
     def loss(
         self,

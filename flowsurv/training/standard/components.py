@@ -1,0 +1,85 @@
+"""The few values of each modality that the network sees: principal components, detectors and curved genes."""
+
+from statistics import NormalDist
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from flowsurv.model.hazards import cox_loss
+from flowsurv.training.linear import principal_axes, unit_gain
+from flowsurv.training.outcomes import Outcomes
+from flowsurv.training.prepare import Slides
+
+_LEAST_TILES = 32
+"""In the median bag. In smaller bags no focus is rare, and pooling would tell the network how many tiles there are."""
+_ROUNDS, _SEEDS, _ITERATIONS = 2, 32, 10
+_ALIKE, _FIRES = 0.7, 3.0
+_FALSE_ALARM = 1e-3
+
+
+def ranked_axes(x: Tensor, axes: Tensor, count: int) -> Tensor:
+    """The first `count` principal axes, scaled so that the first has an SD of 1 and the lesser ones start smaller."""
+    axes = torch.nn.functional.pad(axes, (0, count))[:, :count]
+    gain = unit_gain(x @ axes)
+    return axes * (gain * gain[0]).sqrt()
+
+
+def curved_axes(x: Tensor, candidates: Tensor, outcomes: Outcomes, count: int) -> Tensor:
+    """The principal axes of the genes whose square goes with the outcome beyond doubt. Usually there are none.
+
+    It is a score test at a level that one cohort in a thousand passes by chance, so all members may share it.
+    """
+    with torch.enable_grad():
+        risk = torch.zeros_like(outcomes.time, requires_grad=True)
+        loss = cox_loss(risk, outcomes.time, outcomes.event, torch.ones_like(outcomes.event))
+        (residual,) = torch.autograd.grad(loss, risk)
+    evidence = x.square()
+    evidence = evidence.sub_(evidence.mean(0)).mul_(residual[:, None])
+    z = evidence.sum(0) / evidence.norm(dim=0).clamp(min=1e-30)
+    chosen = candidates & (z.abs() > -NormalDist().inv_cdf(_FALSE_ALARM / 2 / len(z)))
+    axes = x.new_zeros(x.shape[1], count)
+    axes[chosen] = ranked_axes(x[:, chosen], principal_axes(x[:, chosen], count), count)
+    return axes
+
+
+def find_detectors(slides: Slides, count: int) -> Tensor:
+    """[features, count]: directions in which a few tiles lie far from the rest of their slide; zeros if fewer.
+
+    No outcome is used. The tiles are whitened, so a rare kind is found however little variance it has. Each search
+    starts at an unusual tile and climbs to a heavy tail by the fixed-point iteration of FastICA.
+    """
+    detectors = slides.means.new_zeros(slides.means.shape[1], count)
+    if slides.median_tiles < _LEAST_TILES:
+        return detectors
+    tiles = torch.cat(
+        [(sample - mean) * slides.gain for sample, mean in zip(slides.samples, slides.means, strict=True)]
+    )
+    covariance, eye = tiles.T @ tiles / len(tiles), torch.eye(tiles.shape[1]).to(tiles)
+    factor = torch.linalg.cholesky(covariance + (0.01 * covariance.diagonal().mean() + 1e-12) * eye)
+    whiten = torch.linalg.solve_triangular(factor, eye, upper=False).T
+    tiles = tiles @ whiten
+
+    unusual, directions, strengths = tiles.norm(dim=1), [], []
+    for _ in range(_ROUNDS):
+        found, strength = _climb(tiles, normalize(tiles[unusual.topk(min(_SEEDS, len(tiles))).indices]).T)
+        # A direction can be bent to fit chance outliers, the better the more features there are.
+        real = strength > 4 + 2 * tiles.shape[1] ** 0.5
+        directions.append(found[:, real])
+        strengths.append(strength[real])
+        unusual = unusual * ~(tiles @ found[:, real] > _FIRES).any(1)
+    found = torch.cat(directions, 1)[:, torch.cat(strengths).argsort(descending=True, stable=True)]
+    distinct = found[:, ~((found.T @ found).triu(1) > _ALIKE).any(0)][:, :count]
+    detectors[:, : distinct.shape[1]] = slides.gain[:, None] * (whiten @ distinct)
+    return detectors
+
+
+def _climb(tiles: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
+    """The directions after climbing, and how many standard errors heavier than a normal's each one's upper tail is."""
+    for _ in range(_ITERATIONS):
+        excess = (tiles @ directions).sub_(1).clamp_(0, 3)
+        slope = 2 * (excess.sum(0) - 3 * (excess == 3).sum(0))
+        pull = tiles.T @ excess.square_() - slope * directions
+        strength = (pull * directions).sum(0)
+        directions = normalize(pull * strength.sign(), dim=0)
+    return directions, strength / len(tiles) ** 0.5
