@@ -10,7 +10,6 @@ from flowsurv.errors import Option
 from flowsurv.runtime.progress import Progress
 
 _FLAGS = {
-    "parent": "--from",
     "case_id": "--case",
     "cancer_type": "--type",
     "columns": "--column",

@@ -32,7 +32,7 @@ def survival_loss(logits: Tensor, edges: Tensor, time: Tensor, event: Tensor) ->
 
 
 def cox_loss(risk: Tensor, time: Tensor, event: Tensor, counted: Tensor) -> Tensor:
-    """Cox's negative log partial likelihood [...], with Breslow's ties, of the `counted` among risks [..., patients]."""
+    """Cox's negative log partial likelihood [...], with Breslow's ties, of the `counted` risks [..., patients]."""
     time, order = time.sort(descending=True, stable=True)
     last = torch.searchsorted(-time, -time, right=True) - 1  # The patients up to here are at risk.
     risk, counted = risk[..., order], counted[..., order]

@@ -9,7 +9,7 @@ import pandas as pd
 
 import flowsurv
 from flowsurv.checkpoint.card import Card, Parent, Score
-from flowsurv.checkpoint.store import FILES, AnyModel, Checkpoint, as_checkpoint, check_target, shipped_name
+from flowsurv.checkpoint.store import CARD, FILES, AnyModel, Checkpoint, as_checkpoint, check_target, shipped_name
 from flowsurv.cluster import run_all
 from flowsurv.cohorts.cohort import Cohort, load_cohort
 from flowsurv.cohorts.folder import remember_reading
@@ -72,7 +72,8 @@ def train(
     loaded = replace(loaded, rna=with_gene_lengths(loaded.rna, list(loaded.genes.columns), loaded.notes))
     for line in [*as_lines(loaded.notes), loaded.summary()]:
         note(line)
-    with new_folder(Path(out), FILES if overwrite else ()) as folder:  # If another run takes `out`, both are kept.
+    # If another run takes `out` meanwhile, both are kept.
+    with new_folder(Path(out), FILES if overwrite else (), last=CARD) as folder:
         checkpoint = train_cohort(
             loaded, seed, settings, progress, workers, scheduler, note, preset=preset, parent=parent
         )

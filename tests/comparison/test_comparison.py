@@ -14,6 +14,7 @@ import flowsurv
 from flowsurv import FlowSurvError
 from flowsurv.checkpoint.store import load_checkpoint
 from flowsurv.cohorts.cohort import load_cohort
+from flowsurv.comparison.experiments import EXPERIMENTS
 from flowsurv.comparison.fills import energy_score
 from flowsurv.comparison.linear_baselines import ridge
 from flowsurv.comparison.run import compare
@@ -42,7 +43,7 @@ def cohort(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def out(cohort):
-    compare(cohort, cohort.parent / "out", settings=QUICK)
+    compare(cohort, cohort.parent / "out", settings=QUICK, only=EXPERIMENTS)
     return cohort.parent / "out"
 
 
@@ -88,12 +89,17 @@ def test_every_experiment_is_reported_and_differences_are_paired(out):
     assert {"Ridge Cox", "Hospital alone", "Concatenation", "MCAT-style co-attention"} < set(
         scores.loc["baselines"].index
     )
-    assert len(scores.loc["ablations"]) == 8 and scores.loc["ablations", "c_index"].nunique() > 3
+    assert len(scores.loc["ablations"]) == len(scores.loc["paper-ablations"]) == 4
+    papers, ablated = scores.at[("paper", "Paper's model"), "c_index"], scores.loc["paper-ablations"]
+    np.testing.assert_allclose(ablated["difference"], papers - ablated["c_index"], atol=1e-4)
+    assert ablated["c_index"].nunique() > 2
+    assert scores.at[("ablations", "No clinical teacher"), "difference"] != 0
     ours, chance = scores.loc["baselines", "FlowSurv"], scores.loc["baselines", "Hospital alone"]
     assert chance["difference"] == pytest.approx(ours["c_index"] - chance["c_index"], abs=1e-4)
     assert chance["difference_lower"] > 0
     assert tables.cost.set_index("method")["gflop"].idxmax() == "MCAT-style co-attention"
-    assert set(tables.latents["source"]) == {"real", "recovered"}
+    driver = tables.programmes.query("programme == 'Driver'")
+    assert len(driver) == 100 and driver["case_id"].is_unique
 
 
 def test_the_missing_rates_run_from_both_modalities_to_one(out):
@@ -119,7 +125,7 @@ def test_no_hospital_is_in_two_folds(out):
 
 def test_it_resumes_with_the_same_result_and_refuses_another_seed(cohort, out, tmp_path):
     copy, ran = shutil.copytree(out, tmp_path / "out"), []
-    (copy / "runs" / "ablations_one_class_1.csv").unlink()
+    (copy / "runs" / "ablations_no_recovery_1.csv").unlink()
     (copy / "scores.csv").unlink()
     compare(cohort, copy, settings=QUICK, progress=lambda *step: ran.append(step))
     assert ran == [("Comparing", 0, 1), ("Comparing", 1, 1)]

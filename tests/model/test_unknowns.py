@@ -1,19 +1,14 @@
-"""Unknown genes, learned gene groups, unfamiliar slides, and what the clinical facts teach."""
+"""Unknown genes and unfamiliar slides."""
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 
-import flowsurv
 from flowsurv.cohorts.cohort import load_cohort
 from flowsurv.model.unknowns import GeneImputer
 from flowsurv.training.dataset import Dataset
 from flowsurv.training.fit import fit_fold
-from flowsurv.training.linear import Teacher, ridge_cox
-from flowsurv.training.train import train_cohort
 from tests.support import QUICK, write_cohort
-from tests.training.test_linear import survival_data
 
 
 def test_unknown_genes_follow_the_conditional_gaussian():
@@ -52,39 +47,8 @@ def test_a_panels_score_is_calibrated_where_noise_is_shared(panel):
     assert imputer.explained(known[:1], coefficients).item() == pytest.approx(explained, abs=0.1)
 
 
-def test_without_gene_sets_genes_that_move_together_are_grouped(tmp_path):
-    folder, rng = write_cohort(tmp_path / "cohort"), np.random.default_rng(0)
-    (folder / "gene_sets.gmt").unlink()
-    values = np.repeat(rng.normal(size=(120, 6)), 10, axis=1) + 0.5 * rng.normal(size=(120, 60))
-    table = pd.DataFrame(values, [f"P{n:03d}" for n in range(120)], [f"M{n // 10}G{n}" for n in range(60)])
-    table.to_csv(folder / "genes.csv", index_label="case_id")
-    table.iloc[[table.mean(axis=1).abs().argmin()]].to_csv(tmp_path / "typical.csv", index_label="case_id")
-    train_cohort(load_cohort(folder), 0, QUICK).save(tmp_path / "model")
-    model = flowsurv.load(tmp_path / "model")
-    summary = model.checkpoint.folds[0].gene_summary
-    groups = summary.columns.split(summary.sizes.tolist())
-    modules = [{model.card.layout.genes[column][:2] for column in group} for group in groups]
-    assert sorted(map(sorted, modules)) == [[f"M{n}"] for n in range(6)]
-    (case,) = model.read(genes=tmp_path / "typical.csv")
-    stored = model.heldout.set_index(["inputs", "case_id"]).at[("genes", case.case_id), "risk"]
-    assert model.predict([case])[0].risk == pytest.approx(stored, abs=1e-4)
-    assert model.explain(case).groups.sum() == pytest.approx(model.explain(case).genes.sum(), abs=1e-4)
-
-
 def test_few_new_slides_are_unfamiliar_and_shifted_ones_are(small_cohort, tmp_path):
     model = fit_fold(Dataset.of(load_cohort(small_cohort)), QUICK, 0)
     bags = [torch.tensor(bag) for bag in load_cohort(write_cohort(tmp_path / "new", seed=9)).bags.values()]
     assert np.mean([model.unfamiliar(bag) > 1 for bag in bags]) < 0.05
     assert all(model.unfamiliar(bag + 4 * (torch.arange(12) == 9) + 4 * (torch.arange(12) == 7)) > 1 for bag in bags)
-
-
-def test_left_out_scores_follow_real_refits_with_a_teacher():
-    x, time, event = survival_data(60, 100)
-    scores = x[:, 1] + x[:, 0]
-
-    def fit(rows):
-        return ridge_cox(x, time, event, 100.0, rows, Teacher(scores.expand(rows.shape), 50.0))
-
-    coefficients, changes = fit(torch.ones(1, 60, dtype=torch.bool))
-    fitted, refitted = x @ coefficients[0], (fit(~torch.eye(60, dtype=torch.bool))[0] * x).sum(1)
-    assert (fitted + changes[0] - refitted).abs().mean() < 0.3 * (fitted - refitted).abs().mean()

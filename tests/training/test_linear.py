@@ -1,16 +1,17 @@
-"""The closed-form fits against scikit-survival, scikit-learn and SciPy."""
+"""The linear fits against scikit-survival, scikit-learn and SciPy."""
 
 import numpy as np
 import pytest
 import torch
 from scipy import stats
 from sklearn.decomposition import PCA
+from sklearn.linear_model import Ridge as ReferenceRidge
 from sklearn.linear_model import RidgeCV
 from sksurv.linear_model import CoxPHSurvivalAnalysis
 from sksurv.util import Surv
 
 from flowsurv.model.gene_scaler import GeneScaler
-from flowsurv.training.linear import principal_axes, regression, ridge_cox
+from flowsurv.training.linear import Regression, Ridge, principal_axes
 
 
 def survival_data(patients, columns):
@@ -23,17 +24,19 @@ def survival_data(patients, columns):
 @pytest.mark.parametrize("columns", [4, 150])
 def test_ridge_cox_matches_scikit_survival_with_ties(columns):
     x, time, event = survival_data(80, columns)
-    coefficients, _ = ridge_cox(x, time, event, 20.0, torch.ones(1, 80, dtype=torch.bool))
-    expected = CoxPHSurvivalAnalysis(alpha=20.0).fit(x.numpy(), Surv.from_arrays(event.numpy(), time.numpy())).coef_
-    np.testing.assert_allclose(coefficients[0], expected, atol=2e-3)
+    rows = torch.arange(80) % 4 != torch.arange(2)[:, None]
+    coefficients = Ridge(x).cox(time, event, rows, 20.0)
+    for found, own in zip(coefficients, rows, strict=True):
+        outcomes = Surv.from_arrays(event[own].numpy(), time[own].numpy())
+        expected = CoxPHSurvivalAnalysis(alpha=20.0).fit(x[own].numpy(), outcomes).coef_
+        np.testing.assert_allclose(found, expected, atol=2e-3)
 
 
-def test_left_out_scores_follow_real_refits():
-    x, time, event = survival_data(60, 100)
-    coefficients, changes = ridge_cox(x, time, event, 100.0, torch.ones(1, 60, dtype=torch.bool))
-    refitted = (ridge_cox(x, time, event, 100.0, ~torch.eye(60, dtype=torch.bool))[0] * x).sum(1)
-    fitted = x @ coefficients[0]
-    assert (fitted + changes[0] - refitted).abs().mean() < 0.2 * (fitted - refitted).abs().mean()
+def test_the_imitation_of_a_score_matches_scikit_learn():
+    x = survival_data(60, 100)[0]
+    x, score = x - x.mean(0), x[:, 0] + x[:, 1] + 3
+    expected = ReferenceRidge(5.0).fit(x.numpy(), score.numpy()).coef_
+    np.testing.assert_allclose(Ridge(x).imitate(score[None], 5.0)[0], expected, atol=2e-3)
 
 
 @pytest.mark.parametrize("shape", [(50, 8), (8, 50)])
@@ -43,13 +46,15 @@ def test_principal_axes_match_scikit_learn(shape):
     np.testing.assert_allclose(np.abs(PCA(3).fit(x).components_ @ axes), np.eye(3), atol=1e-6)
 
 
-def test_regression_at_full_rank_matches_scikit_learn():
-    rng = np.random.default_rng(0)
+def test_a_regressions_penalty_weights_and_left_out_predictions_match_scikit_learn():
+    rng, penalties = np.random.default_rng(0), (0.1, 10, 1000)
     x = rng.normal(size=(60, 10))
-    y = x[:, :3] + 2 * rng.normal(size=(60, 3)) + 5
-    down, up, bias = regression(torch.tensor(x), torch.tensor(y), rank=3)
-    expected = RidgeCV(60 * np.logspace(-2, 3, 11)).fit(x, y).predict(x)
-    np.testing.assert_allclose(torch.tensor(x) @ down @ up + bias, expected, atol=1e-5)
+    x, y = x - x.mean(0), x[:, :3] + 2 * rng.normal(size=(60, 3))
+    weights, left_out = Regression(torch.tensor(x)).fit(torch.tensor(y), penalties)
+    expected = RidgeCV(penalties).fit(x, y)
+    np.testing.assert_allclose(weights, expected.coef_.T, atol=1e-8)
+    without_first = ReferenceRidge(expected.alpha_).fit(x[1:], y[1:]).predict(x[:1])
+    np.testing.assert_allclose(left_out[:1].numpy() + y.mean(0), without_first, atol=1e-8)
 
 
 def test_rna_becomes_normal_scores_of_ranks_and_unknown_becomes_the_mean():

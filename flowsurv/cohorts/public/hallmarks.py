@@ -10,7 +10,7 @@ from flowsurv.genes.hgnc import known_symbols
 from flowsurv.genes.names import RNA, split_feature
 
 _LEAST_GENES, _LEAST_OWN_GENES = 15, 5
-_WORDS = {"DN": "down", "TNFA": "TNF-α", "NFKB": "NF-κB", "P53": "p53", "MTORC1": "mTORC1", "MTOR": "mTOR"}
+_WORDS = {"DN": "down", "TNFA": "TNF-alpha", "NFKB": "NF-kB", "P53": "p53", "MTORC1": "mTORC1", "MTOR": "mTOR"}
 _CAPITALS = {"AKT", "DNA", "JAK", "KRAS", "MYC", "TGF", "UV", "WNT"}
 
 
