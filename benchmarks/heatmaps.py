@@ -18,7 +18,7 @@ from sklearn.metrics import roc_auc_score
 import flowsurv
 from flowsurv.cohorts.cohort import load_cohort
 from flowsurv.cohorts.public.simulate import SLIDE_SIZE
-from flowsurv.model.batches import Summarised
+from flowsurv.model.fold import encode
 from flowsurv.prediction.case import Case
 from flowsurv.prediction.explain import explain
 from flowsurv.prediction.slide_input import SlideInput
@@ -28,6 +28,7 @@ from flowsurv.training.crossval import splits
 from flowsurv.training.dataset import Dataset
 from flowsurv.training.fit import fit_fold
 from flowsurv.training.settings import Settings
+from flowsurv.training.standard.flow import real_and_recovered
 
 
 def planted_auc(model: flowsurv.Model, cohort: Path) -> list[float]:
@@ -53,16 +54,15 @@ def planted_gene_auc(model: flowsurv.Model, cohort: Path) -> float:
 
 
 def recovery_ratios(model: flowsurv.Model, cohort: Path) -> torch.Tensor:
-    """[folds, 2]: the squared error of recovered slide and gene tokens, over that of mean filling.
+    """[folds, 2]: the squared error of recovered slide and gene codes, over that of mean filling.
 
     The mean is these patients' own, which is closer to them than any training mean.
     """
     inputs, ratios = Dataset.of(load_cohort(cohort), model.card.layout).inputs, []
     for fold in model.checkpoint.folds.values():
-        encoded = Summarised(fold, inputs).encode(fold)
-        real = encoded[encoded.having("slide+genes")].tokens
-        errors = (fold.network.recover(real) - real).square().mean((0, 1, 3, 4))
-        ratios.append(errors / real.var(1, correction=0).mean((0, 2, 3)))
+        (encoded,) = encode([fold], inputs)
+        real, recovered = real_and_recovered(encoded[encoded.having("slide+genes")])
+        ratios.append((recovered - real).square().mean((0, 1, 3)) / real.var(1, correction=0).mean((0, 2)))
     return torch.stack(ratios)
 
 
@@ -90,4 +90,4 @@ if __name__ == "__main__":
         found = planted_auc(simulated, unseen)
         print(f"Tile AUC: mean {np.mean(found):.3f}, least {min(found):.3f}, on {len(found)} slides")
         print(f"Gene AUC: {planted_gene_auc(simulated, unseen):.3f}")
-        print(f"Error of recovered slide and gene tokens over the mean's: {recovery_ratios(simulated, unseen).mean(0)}")
+        print(f"Error of recovered slide and gene codes over the mean's: {recovery_ratios(simulated, unseen).mean(0)}")

@@ -145,7 +145,7 @@ def _explained(model: Checkpoint, known: np.ndarray) -> list[float]:
     if known.all():
         return [1.0] * len(known)
     shares = [
-        fold.gene_imputer.explained(torch.tensor(known, device=fold.device), fold.gene_summary.coefficients).cpu()
+        fold.gene_imputer.explained(torch.tensor(known, device=fold.device), fold.gene_coefficients).cpu()
         for fold in model.folds.values()
     ]
     return (torch.stack(shares).mean(0).numpy() * known.any(1)).tolist()

@@ -82,7 +82,7 @@ def test_attention_finds_the_planted_regions(unseen):
     assert np.mean(planted_auc(flowsurv.load("simulated"), unseen)) >= 0.9
 
 
-def test_recovered_tokens_beat_mean_filling(unseen):
+def test_recovered_codes_beat_mean_filling(unseen):
     assert (recovery_ratios(flowsurv.load("simulated"), unseen) < 1).all()
 
 

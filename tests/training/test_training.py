@@ -9,7 +9,7 @@ import torch
 
 import flowsurv
 from flowsurv import FlowSurvError
-from flowsurv.checkpoint.store import FILES, load_checkpoint
+from flowsurv.checkpoint.store import HELDOUT, WEIGHTS, load_checkpoint
 from flowsurv.cohorts.cohort import load_cohort
 from flowsurv.training.train import train_cohort
 from tests.support import QUICK, rewrite, write_cohort
@@ -42,7 +42,7 @@ def test_the_same_seed_gives_the_same_files_whatever_the_row_order(small_model, 
     for name in ("patients.csv", "genes.csv"):
         rewrite(cohort / name, lambda table: table.sample(frac=1, random_state=1))
     flowsurv.train(cohort, tmp_path / "again", settings=QUICK)
-    for name in FILES:
+    for name in (WEIGHTS, HELDOUT):  # The weights' file holds a checksum of the card, but for its words on the cohort.
         assert (tmp_path / "again" / name).read_bytes() == (small_model / name).read_bytes()
     assert not same_weights(train_cohort(load_cohort(cohort), 1, QUICK).folds[0], load_checkpoint(small_model).folds[0])
 
