@@ -117,8 +117,9 @@ def _keep_levels(values: np.ndarray, typical: np.ndarray | None) -> bool:
         return True
     if len(table) >= _SAMPLES_FOR_SPREAD:
         between = np.ma.median(np.abs(levels - np.ma.median(levels)))
-        if between > 2 * np.ma.median(np.abs(table - levels)):
-            return True
+        within = np.ma.median(np.abs(table - levels))
+        if not within / 2 < between <= 2 * within:
+            return bool(between > within)
     if typical is None or (both := ~np.ma.getmaskarray(levels) & np.isfinite(typical)).sum() < _VALUES_FOR_SIGN:
         return False
     ranks = np.array([levels[both], typical[both]]).argsort().argsort()

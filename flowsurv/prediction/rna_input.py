@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,13 +14,14 @@ from flowsurv.checkpoint.store import Checkpoint
 from flowsurv.errors import FlowSurvError, Note, Option, Severity
 from flowsurv.files.tables import Source
 from flowsurv.genes.profiles import Profiles, some
-from flowsurv.genes.reference import MIN_GENES_PLACED, row_medians, spread_of, unpack
+from flowsurv.genes.reference import MIN_GENES_PLACED, MIN_PATIENTS, row_medians, spread_of, unpack
 from flowsurv.genes.rna_scale import AS_GIVEN, TRAINING, TYPE_SCORES, at_scores, own_depth
 from flowsurv.genes.units import Z_SCORES, Unit, unit_of
 from flowsurv.identifiers import Roster
 from flowsurv.model.gene_scaler import KNOT_SCORES
 from flowsurv.prediction.population import tissue_notes
-from flowsurv.prediction.rna_references import FAR, MIXED, Choice, References, Rna, named
+from flowsurv.prediction.rna_references import BATCH, FAR, MIXED, OWN_REFERENCE, Choice, References, Rna, named
+from flowsurv.prediction.z_score_input import from_training_table, own_ranks, scored_among_themselves, training_ranks
 
 CancerType = str | Mapping[str, str] | pd.Series
 """Every sample's, or each patient's by id."""
@@ -141,12 +142,9 @@ class RnaPlacer:
         """Z-scores, or the values of a model that takes them as they are."""
         if self.scale.is_raw:
             text = "This model learned from raw values, so each z-score was taken as a rank among its patients."
-            values = at_scores(self._knots, KNOT_SCORES.numpy(), rna.values)
+            values = self._at(rna.values, None)
             return [Placed(row, Z_SCORES, None, [Note("z-scores-as-ranks", text)]) for row in values]
-        scaler, unit = self.scalers[0], self.scale.unit
-        features = torch.full((len(rna.values), len(scaler.is_rna)), torch.nan).to(scaler.knots)
-        features[:, scaler.is_rna] = torch.tensor(rna.values).to(features)
-        scores = scaler.ranked(features)[:, scaler.is_rna].cpu().numpy()
+        unit, scores = self.scale.unit, training_ranks(self.scalers[0], rna.values)
         wanted = self.references.name or self.references.table is not None
         notes = [Note("reference-unused", f"The values were read as {unit}, so the reference was not used.")]
         placed = []
@@ -162,18 +160,52 @@ class RnaPlacer:
             else:
                 far = _far("the model's tumours", spread, _FAR_IN_RANKS)
                 placed.append(Placed(row, unit, None, far + notes * bool(wanted)))
+        return self._of_other_cohorts(rna, placed) if unit == Z_SCORES else placed
+
+    def _of_other_cohorts(self, rna: Rna, placed: list[Placed]) -> list[Placed]:
+        """Z-scores from elsewhere have another shape than the table's, and have lost which cancer type they are of.
+
+        So a cohort that was standardised by itself is placed by its own ranks, and a sample on its type's scale.
+        """
+        batch = bool(self.scale.types or self.scale.atlas) and scored_among_themselves(rna.values)
+        if not (batch or self.scale.types):
+            return placed
+        groups: dict[str | None, list[int]] = defaultdict(list)
+        for row in np.flatnonzero(~from_training_table(self.scalers, rna.values)):
+            try:
+                if not placed[row].refusal:
+                    groups[self._type_of(rna.names[row])].append(row)
+            except FlowSurvError as error:
+                placed[row] = self._refused(error)
+        for kind, rows in groups.items():
+            if kind is None and len(self.scale.types) > 1:
+                question = self.references.which_type(f"{rna.source} holds z-scores", several=batch)
+                text = f"{question.note.text} Without the type, the curve is that of a mix of them."
+                note = replace(question.note, text=text, severity=Severity.WARNING)
+                for row in rows:
+                    placed[row] = (
+                        self._refused(question) if batch else replace(placed[row], notes=[*placed[row].notes, note])
+                    )
+            elif (ranked := batch and len(rows) >= MIN_PATIENTS) or kind in self.scale.types:
+                values = self._at(own_ranks(rna.values[rows]) if ranked else rna.values[rows], kind)
+                label = (BATCH if ranked else "the training patients") + f", as {kind}" * (kind in self.scale.types)
+                for row, own in zip(rows, values, strict=True):
+                    placed[row] = Placed(own, Z_SCORES, label, [*placed[row].notes, *[OWN_REFERENCE] * ranked])
         return placed
+
+    def _at(self, scores: np.ndarray, cancer_type: str | None) -> np.ndarray:
+        """The training table's values at these normal scores, among the patients of a type if it has its own scale."""
+        if cancer_type in self.scale.types:
+            return at_scores(unpack(self.scale.types[cancer_type]).reshape(len(self.symbols), -1), TYPE_SCORES, scores)
+        return at_scores(self._knots, KNOT_SCORES.numpy(), scores)
 
     def _against(self, choice: Choice, rna: Rna) -> list[Placed]:
         reference, atlas = choice.reference, self.scale.atlas
         linear, unit = self.references.align(reference, rna)
         if self.scale.is_raw and reference is self.scale.references.get(TRAINING):
             values = own_depth(linear, reference.typical)
-        elif choice.cancer_type in self.scale.types:
-            quantiles = unpack(self.scale.types[choice.cancer_type]).reshape(len(self.symbols), -1)
-            values = at_scores(quantiles, TYPE_SCORES, reference.normal_scores(linear))
         else:
-            values = at_scores(self._knots, KNOT_SCORES.numpy(), reference.normal_scores(linear))
+            values = self._at(reference.normal_scores(linear), choice.cancer_type)
         notes = [_far("the reference tumours", distance, FAR) for distance in reference.distance(linear)]
         if atlas:
             likenesses = atlas.compare(unit.per_base(rna.values, self.references.lengths))

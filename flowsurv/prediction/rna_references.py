@@ -21,6 +21,9 @@ BATCH, MIXED = "batch", "mixed"
 MIN_BATCH = 20
 FAR = 1.5
 """The distance beyond which a profile is flagged."""
+OWN_REFERENCE = Note(
+    "own-reference", "The batch is its own reference, so each risk is relative to the other samples in it."
+)
 _SAMPLES_JUDGED = 32
 
 
@@ -82,7 +85,7 @@ class References:
                 raise FlowSurvError(text, kind="cancer-type", option=Option("reference"), remedy="Leave out {option}.")
             return self._carried(self.name, chosen)
         if len(self.scale.types) > 1 and not cancer_type:
-            raise self._which_type(f"{chosen[0].source} holds raw values ({chosen[0].unit})", len(chosen[0].names) > 1)
+            raise self.which_type(f"{chosen[0].source} holds raw values ({chosen[0].unit})", len(chosen[0].names) > 1)
         large = sum(len(rna.tumours) for rna in batch) >= MIN_BATCH
         if self.name == BATCH or (cancer_type == MIXED and self.scale.types) or (large and self._all_far(batch)):
             return self._from_batch(chosen, cancer_type)
@@ -99,7 +102,7 @@ class References:
         text = f"{chosen[0].source} holds raw values ({chosen[0].unit}), which need a reference for their cancer type."
         raise FlowSurvError(text, kind="rna-reference", option=Option("reference"), remedy=remedy)
 
-    def _which_type(self, subject: str, several: bool) -> FlowSurvError:
+    def which_type(self, subject: str, several: bool) -> FlowSurvError:
         mix = f" For a mix of them, give each patient's type in the clinical table, or else say {MIXED}." * several
         return FlowSurvError(
             f"{subject}, and this model has a scale for each cancer type: {' or '.join(self.scale.types)}.",
@@ -136,8 +139,7 @@ class References:
             kind = f" of the type {cancer_type}" * (cancer_type in self.scale.types)
             text = f"A batch needs at least {MIN_PATIENTS} tumours{kind} to be its own reference, and this has"
             raise FlowSurvError(f"{text} {len(table)}.", kind="small-batch")
-        text = "The batch is its own reference, so each risk is relative to the other samples in it."
-        return self._users(table, chosen[0].unit, BATCH, cancer_type, [Note("own-reference", text)])
+        return self._users(table, chosen[0].unit, BATCH, cancer_type, [OWN_REFERENCE])
 
     def _from_table(self, table: Path | pd.DataFrame, cancer_type: str | None) -> Choice:
         """A patient's type picks the scale. If none is given, the reference's own patients may tell it."""
@@ -147,7 +149,7 @@ class References:
             types = self.model.heldout.drop_duplicates("case_id").set_index("case_id").get("type", pd.Series())
             found = types.reindex(values.index.map(self.model.roster.find)).dropna()
             if len(found) < len(values) / 2:
-                raise self._which_type(f"The reference ({label}) does not say what its tumours are", several=False)
+                raise self.which_type(f"The reference ({label}) does not say what its tumours are", several=False)
             cancer_type = found.iloc[0] if found.nunique() == 1 else None
         return self._users(values.to_numpy(), unit, label, cancer_type, [])
 

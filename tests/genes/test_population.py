@@ -107,3 +107,25 @@ def test_a_batch_of_gliomas_needs_its_types_and_honours_each_patients(glioma, da
     np.testing.assert_allclose(
         [genes.values for genes in typed if gbm[genes.sample]], [case.genes.values for case in alone]
     )
+
+
+def test_z_scores_from_elsewhere_are_placed_by_rank_and_type(glioma, lung, data):
+    def standardised(table):
+        return ((table - table.mean()) / table.std()).round(3)
+
+    def three_years(genes, **options):
+        return np.mean([np.interp(36, p.times, p.survival) for p in model.predict(model.read(genes=genes, **options))])
+
+    model, table = glioma[0], pd.read_csv(data / "external" / "freije_glioma.csv.gz", index_col=0)
+    scores = standardised(table[table["Histology"] == "GBM"].iloc[:, 7:])
+    with pytest.raises(FlowSurvError, match="GBM or LGG"):
+        model.read(genes=scores)
+    assert three_years(scores, cancer_type="GBM") < 0.3 and three_years(scores.head(6), cancer_type="GBM") < 0.3
+    assert "cancer-type" in kinds(model.read(genes=scores.head(1))[0].genes)
+
+    own = glioma[1].head(30).set_axis([f"renamed {n}" for n in range(30)])
+    for genes, (_, row) in zip(read_genes(model.checkpoint, own, cancer_type="GBM"), own.iterrows(), strict=True):
+        np.testing.assert_array_equal(genes.values[np.isfinite(genes.values)], row.astype(np.float32))
+
+    raw = tumours(data, "luad").T
+    assert np.median(np.abs(percentiles(lung[0], standardised(raw)) - percentiles(lung[0], raw))) <= 5
