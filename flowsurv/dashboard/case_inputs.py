@@ -38,8 +38,9 @@ def gather(case: OpenCase, model: Model) -> tuple[Given, DeltaGenerator]:
     """Only what the model uses is asked for. Also returns the place for the choice of a gene sample."""
     card = model.card
     with st.sidebar:
-        slides, genes, sample, covariates, slide_options = (st.container() for _ in range(5))
-        choose_patient(case, model)
+        patient, slides, genes, sample, covariates, slide_options = (st.container() for _ in range(6))
+        with patient:
+            choose_patient(case, model)
         if case.has_inputs or case.uploads:
             clear = partial(clear_case, case)
             st.button("Clear case", "clear", icon=":material/delete:", on_click=clear, width="stretch")
@@ -109,10 +110,8 @@ def _uploaded_slides(case: OpenCase) -> list[Path]:
 def _slide_options(case: OpenCase, given: Given, encoder: str) -> None:
     if not given.slides:
         return
-    if any(slide.bag for slide in given.slides) and not given.encoder and case.has_inputs:
-        given.controls["encoder"] = "Encoder"
-        named = kept(st.checkbox, f"Encoder: this bag was made with {plain(encoder)}", "slide.encoder", False, case)
-        given.encoder = encoder if named else None
+    if case.choices.get("slide.encoder"):
+        given.encoder = encoder
     if any(slide.picture for slide in given.slides) and case.has_inputs:
         given.controls["mpp"] = label = "Microns per pixel"
         look = {"step": 0.05, "format": "%g", "value": None, "placeholder": "From the file"}

@@ -14,7 +14,7 @@ from flowsurv.dashboard.case_given import Given
 from flowsurv.dashboard.open_case import OpenCase
 from flowsurv.dashboard.session import kept, stamp, workspace
 from flowsurv.dashboard.weights import agreed_to_weights, ask_for_weights
-from flowsurv.dashboard.widgets import show_progress, show_refusal
+from flowsurv.dashboard.widgets import plain, show_progress, show_refusal
 from flowsurv.dashboard.wording import Controls, without_upload_folder
 from flowsurv.dashboard.workspaces import WORKSPACES
 from flowsurv.errors import FlowSurvError, Note, Option
@@ -46,6 +46,7 @@ class Reading:
 
     def case(self, sample_box: DeltaGenerator) -> Case | None:
         slide = self._unless_refused(self._slide) if self.given.slides else None
+        self._ask_about_encoder()
         samples, genes = self._unless_refused(partial(self._genes, sample_box)) or ([], None)
         encode, given = self.model.checkpoint.covariates.encode, self.given.covariates
         covariates = {name: given[name] for name in given if self._unless_refused(partial(encode, {name: given[name]}))}
@@ -66,6 +67,13 @@ class Reading:
             show_refusal(error, controls)
         if self.opened.reading and self.opened.reading[1].error is error and not error.note.option:
             st.button("Try again", on_click=self.opened.read_again)
+
+    def _ask_about_encoder(self) -> None:
+        """For a bag that does not say what made it. The box stays once it is ticked, so that it can be undone."""
+        asked, recipe = any(note.kind == "unnamed-encoder" for note in self.refused), self.model.card.recipe
+        if recipe and self.given.slides and (asked or self.opened.choices.get("slide.encoder")):
+            label = plain(f"This bag was made with the model's encoder, {recipe.encoder}")
+            kept(st.checkbox, label, "slide.encoder", False, self.opened)
 
     def _slide(self) -> SlideInput | None:
         recipe, raw = self.model.card.recipe, any(slide.bag is None for slide in self.given.slides)

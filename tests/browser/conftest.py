@@ -1,16 +1,22 @@
 """A real dashboard server, and users' tabs on it."""
 
 import os
+import re
 import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from urllib.parse import urlparse
 
+import numpy as np
 import pytest
+from playwright.sync_api import expect
 
+import flowsurv
 from flowsurv.runtime.paths import EXAMPLE
-from tests.browser.driving import dashboard
+from flowsurv.slides.bags import Bag, write_bag
+from tests.browser.driving import TIMEOUT, choose, dashboard, settle
+from tests.support import QUICK, RECIPE, rewrite, write_cohort
 
 
 @pytest.fixture(scope="package")
@@ -51,15 +57,12 @@ def server(browser, home, weights_host):
 
 @pytest.fixture
 def new_user(browser, request):
-    """Opens a tab in a new browser profile. No tab may raise a script error or ask another host for anything.
-
-    With FLOWSURV_SCREENSHOTS naming a folder, each tab's last state is saved there.
-    """
+    """Opens a tab in a new browser profile. No tab may raise a script error or ask another host for anything."""
     tabs, faults, hosts = [], [], set()
 
     def open_tab():
         tab = browser.new_context(viewport={"width": 1440, "height": 900}).new_page()
-        tab.set_default_timeout(90_000)
+        tab.set_default_timeout(TIMEOUT)
         tab.on("pageerror", lambda error: faults.append(error))
         tab.on("request", lambda sent: hosts.add(urlparse(sent.url).hostname))
         tabs.append(tab)
@@ -67,9 +70,7 @@ def new_user(browser, request):
 
     yield open_tab
     for number, tab in enumerate(tabs):
-        if folder := os.environ.get("FLOWSURV_SCREENSHOTS"):
-            tab.screenshot(path=Path(folder) / f"{request.node.name}-{number}.png")
-        faults += tab.get_by_text("failed unexpectedly").all_inner_texts()
+        faults += _last_look(tab, f"{request.node.name}-{number}")
         tab.context.close()
     assert not faults and hosts <= {None, "127.0.0.1"}
 
@@ -83,3 +84,66 @@ def page(new_user):
 def copied_model(home, small_model):
     """The name under which the server offers the small model."""
     return shutil.copytree(small_model, home / "data" / "models" / "copied").name
+
+
+@pytest.fixture(scope="package")
+def progression_cohort(tmp_path_factory):
+    """Of progression, with smoking as a covariate, mutations, one gene group, and bags that are mere noise."""
+    folder, rng = write_cohort(tmp_path_factory.mktemp("progression") / "progression"), np.random.default_rng(1)
+    outcome = {"time": "pfi_months", "event": "pfi_status"}
+    smoking = rng.choice(["never", "former", "current"], 120)
+    rewrite(folder / "patients.csv", lambda t: t.assign(smoking=smoking).rename(columns=outcome))
+    rewrite(folder / "genes.csv", lambda t: t.assign(TP53_mut=t.index % 2, KRAS_mut=(t.index % 3 == 0).astype(int)))
+    (folder / "gene_sets.gmt").unlink()
+    for path in sorted(folder.glob("bags/*")):
+        write_bag(Bag(rng.normal(size=(5, 12)).astype(np.float32), RECIPE), path)
+    flowsurv.train(folder, folder.parent / "model", endpoint="pfi", covariates=["smoking"], settings=QUICK)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def progression(progression_cohort, home):
+    """The model of that cohort, which the server offers by this name."""
+    folder = shutil.copytree(progression_cohort.parent / "model", home / "data" / "models" / "progression")
+    yield flowsurv.load(folder)
+    shutil.rmtree(folder)
+
+
+@pytest.fixture(scope="module")
+def shared_tab(browser, server):
+    """Loading the page takes longer than most tests, so those of a module take turns in one tab."""
+    tab = browser.new_context(viewport={"width": 1440, "height": 900}).new_page()
+    tab.set_default_timeout(TIMEOUT)
+    tab.goto(server)
+    yield tab
+    tab.context.close()
+
+
+@pytest.fixture
+def empty_case(shared_tab, request):
+    """Gives the shared tab with an empty case, under the model whose title has these words."""
+    tab, faults = shared_tab, []
+
+    def start(model):
+        clear = tab.get_by_role("button", name=re.compile("Clear case|Start a new case"))
+        tab.get_by_role("combobox", name="Model", exact=True).wait_for()
+        settle(tab)
+        if clear.count():
+            clear.click()
+            expect(clear).to_have_count(0)
+        choose(tab, "Model", model)
+        expect(tab.get_by_role("heading", name=model)).to_be_visible()
+        settle(tab)
+        return tab
+
+    tab.on("pageerror", note := lambda error: faults.append(error))
+    yield start
+    tab.remove_listener("pageerror", note)
+    assert not faults + _last_look(tab, request.node.name)
+
+
+def _last_look(tab, name):
+    """The faults that it shows. With FLOWSURV_SCREENSHOTS naming a folder, its picture is saved there."""
+    if folder := os.environ.get("FLOWSURV_SCREENSHOTS"):
+        tab.screenshot(path=Path(folder) / f"{name}.png")
+    return tab.get_by_text("failed unexpectedly").all_inner_texts()

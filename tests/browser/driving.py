@@ -9,9 +9,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import IO
 
+import numpy as np
 from playwright.sync_api import expect
 
-expect.set_options(timeout=90_000)
+TIMEOUT = int(os.environ.get("FLOWSURV_BROWSER_SECONDS", "90")) * 1000
+expect.set_options(timeout=TIMEOUT)
 
 
 @dataclass(frozen=True)
@@ -78,3 +80,43 @@ def download(page, button):
     with page.expect_download() as arriving:
         button.click()
     return arriving.value.path().read_bytes()
+
+
+def export(page, name):
+    """The content of one of the Case page's exports."""
+    settle(page)
+    page.get_by_role("button", name="Export").click()
+    content = download(page, page.get_by_role("button", name=name))
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("button", name=name)).to_be_hidden()
+    return content
+
+
+def settle(page):
+    """Wait until the server has finished drawing the page."""
+    expect(page.locator("[data-test-script-state=notRunning]")).to_be_attached()
+
+
+def type_into(page, label, text):
+    page.get_by_label(label, exact=True).fill(text)
+    page.get_by_label(label, exact=True).press("Enter")
+
+
+def view(page):
+    """Left, top, width and height of what the viewer shows, in the slide's pixels."""
+    return np.array(page.locator(".fs-viewer[data-view]").get_attribute("data-view").split(","), dtype=float)
+
+
+def trace(page, left, top, right, bottom, midway=lambda: None):
+    """Draw this rectangle of the slide's pixels in the viewer. `midway` is called in the middle of the stroke."""
+    page.locator(".fs-viewer[data-loaded] .draw").click()
+    box, (x, y, width, _) = page.locator(".marks").bounding_box(), view(page)
+    corners = np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
+    first, second, *others = ((corners - (x, y)) * box["width"] / width + (box["x"], box["y"])).tolist()
+    page.mouse.move(*first)
+    page.mouse.down()
+    page.mouse.move(*second)
+    midway()
+    for corner in others:
+        page.mouse.move(*corner)
+    page.mouse.up()

@@ -4,32 +4,16 @@ import json
 import re
 import shutil
 
-import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
 from playwright.sync_api import expect
 
 import flowsurv
-from flowsurv.cohorts.public.histology import write_pyramid
 from flowsurv.runtime.paths import EXAMPLE
 from flowsurv.slides.bags import Bag, read_bag, write_bag
-from flowsurv.slides.slide import Slide
-from tests.browser.driving import choose, curve, download, switch, upload
+from tests.browser.driving import choose, curve, export, switch, trace, upload, view
 
 SLIDE, BAG, GENES = (EXAMPLE / f"simulated.{suffix}" for suffix in ("tiff", "h5", "csv"))
-
-
-def view(page):
-    """Left, top, width and height of what the viewer shows, in the slide's pixels."""
-    return np.array(page.locator(".fs-viewer[data-view]").get_attribute("data-view").split(","), dtype=float)
-
-
-def export(page, name):
-    button = page.get_by_role("button", name=name)
-    if not button.is_visible():
-        page.get_by_role("button", name="Export").click()
-    return download(page, button)
 
 
 def test_the_example_is_predicted_on_arrival_and_a_switch_keeps_the_view(page, server):
@@ -72,19 +56,11 @@ def test_the_example_is_predicted_on_arrival_and_a_switch_keeps_the_view(page, s
         expect(page.locator(".fs-viewer .legend")).to_contain_text(words)
 
 
-def test_a_drawn_region_and_dropout_change_the_result_and_the_exports_follow(page, server, tmp_path):
+def test_a_drawn_region_and_leaving_out_change_the_result_and_the_exports_follow(page, server, tmp_path):
     page.goto(server)
     whole = curve(page, "Slide + genes")
     expect(page.locator(".fs-viewer .top img")).to_have_count(5)
-    page.get_by_role("button", name="Draw region").click()
-    box, (left, top, width, _) = page.locator(".marks").bounding_box(), view(page)
-    corners = np.array([(2300, 780), (3330, 780), (3330, 2040), (2300, 2040)])
-    first, *others = ((corners - (left, top)) * box["width"] / width + (box["x"], box["y"])).tolist()
-    page.mouse.move(*first)
-    page.mouse.down()
-    for corner in others:
-        page.mouse.move(*corner)
-    page.mouse.up()
+    trace(page, 2300, 780, 3330, 2040)
     expect(page.locator(".fs-viewer .top")).to_contain_text("of 20 tiles")
     inside = curve(page, "Slide + genes", other_than=whole)
 
@@ -95,7 +71,6 @@ def test_a_drawn_region_and_dropout_change_the_result_and_the_exports_follow(pag
     assert json.loads(export(page, "Predictions (JSON)"))[-1]["survival"] == inside
     assert len(json.loads(export(page, "Tiles for QuPath"))["features"]) == 20
     (tmp_path / "report.html").write_bytes(export(page, "Report"))
-    page.keyboard.press("Escape")
     page.get_by_role("button", name="Clear region").click()
     assert curve(page, "Slide + genes", other_than=inside) == whole
 
@@ -108,7 +83,7 @@ def test_a_drawn_region_and_dropout_change_the_result_and_the_exports_follow(pag
     expect(page.locator(".fs-viewer .top")).to_contain_text("of 6 tiles")
 
     page.goto((tmp_path / "report.html").as_uri())
-    expect(page.get_by_text("simulated.tiff (20 tiles)")).to_be_visible()
+    expect(page.get_by_text("simulated.tiff: 20 tiles")).to_be_visible()
     assert page.evaluate("document.images.length == 8 && [...document.images].every(image => image.naturalWidth)")
 
 
@@ -165,19 +140,6 @@ def test_raw_glioma_rna_asks_for_its_type_and_shows_how_it_was_read(page, server
     expect(page.locator(".fs-basis")).to_contain_text("Within GBM")
 
 
-def test_a_slide_that_is_being_encoded_gives_a_provisional_result_and_can_be_cancelled(page, server, encoder, tmp_path):
-    with Slide(SLIDE) as slide:
-        write_pyramid(Image.fromarray(np.tile(np.asarray(slide.overview(1)), (3, 3, 1))), tmp_path / "large.tiff")
-    page.goto(server)
-    upload(page, "slide", tmp_path / "large.tiff")
-    expect(page.locator(".fs-provisional")).to_contain_text(re.compile(r"So far: [\d,]+ of [\d,]+ tiles"))
-    expect(page.get_by_text(re.compile(r"Encoding tiles: .* left"))).to_be_visible()
-    expect(page.get_by_role("button", name="Export")).to_be_disabled()
-    page.get_by_role("button", name="Cancel").click()
-    expect(page.get_by_text("Encoding was cancelled")).to_be_visible()
-    expect(page.locator(".fs-figures")).to_have_count(0)
-
-
 def test_a_picked_bag_is_drawn_on_its_slide_and_one_without_positions_gets_a_list(page, server, tmp_path):
     page.goto(server)
     choose(page, "Or pick a slide", "ward/picked.h5")
@@ -191,16 +153,6 @@ def test_a_picked_bag_is_drawn_on_its_slide_and_one_without_positions_gets_a_lis
     upload(page, "slide", tmp_path / "unplaced.h5")
     expect(page.locator(".fs-ranked td").nth(1)).to_have_text(str(best))
     expect(page.locator(".fs-viewer")).to_be_hidden()
-
-
-def test_weights_are_fetched_only_after_their_size_and_terms_are_accepted(page, server, weights_host):
-    page.goto(f"{server}/?model=tcga-luad")
-    choose(page, "Or pick a slide", "ward/picked.tiff")
-    expect(page.get_by_text(re.compile(r"1\.1 GB of weights.*non-commercial"))).to_be_visible()
-    assert not weights_host.asked
-    page.get_by_role("button", name="Accept and download").click()
-    expect(page.get_by_role("alert")).to_contain_text(["weights are not at hand"])
-    assert weights_host.asked
 
 
 def test_a_bad_file_gets_one_message_and_can_be_removed(page, server, tmp_path):

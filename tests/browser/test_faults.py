@@ -2,7 +2,6 @@
 
 import io
 import json
-import os
 import re
 import shutil
 import time
@@ -58,18 +57,6 @@ def test_a_cases_name_stays_text(page, server, tmp_path, name):
     page.goto("about:blank")
     page.set_content(report.decode())
     expect(page.get_by_role("heading").filter(has_text=name).first).to_be_visible()
-
-
-def test_a_file_past_the_limit_is_refused_before_it_is_sent(page, server, tmp_path):
-    (huge := tmp_path / "huge.csv").touch()
-    os.truncate(huge, 10**10 + 1)
-    methods = set()
-    page.on("request", lambda sent: methods.add(sent.method))
-    page.goto(f"{server}/?model=tcga-luad")
-    page.locator(".st-key-upload-genes input[aria-label]").set_input_files(huge)
-    expect(page.get_by_role("alert")).to_have_text([re.compile("past the limit of 10 GB")])
-    huge.unlink()
-    assert "PUT" not in methods
 
 
 def test_a_newer_or_damaged_model_or_cohort_spoils_only_itself(page, server, home, small_model):

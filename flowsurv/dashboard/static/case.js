@@ -99,6 +99,7 @@ class Board {
     const showBareSlide = () => Promise.all([{}, seadragon]).then(inTurn(this.showExplanation), () => {});
     this.root.classList.toggle("waiting", !this.data.provisional);
     this.find(".left").hidden = !this.data.hasSlide;
+    this.root.classList.toggle("listed", this.data.hasSlide && !this.data.slide);
     // Another slide is shown at once: its layers may take seconds.
     if (this.data.slide?.url !== this.viewer?.slide) showBareSlide();
     const drawn = await Promise.allSettled([
