@@ -96,16 +96,17 @@ def _files(results: CaseResults, inputs: str) -> dict[str, tuple[str, Callable[[
     if "genes" in inputs:
         files["Gene contributions (CSV)"] = ("genes.csv", lambda: csv(results.contributions(inputs)))
     if (slide := case.slide) and "slide" in inputs:
-        explained, every_tile = partial(results.explanation, inputs), not results.left_out.tiles
+        every_tile = not results.left_out.tiles
 
         def geojson(bag: int) -> str:
-            return exports.tiles_geojson(slide, explained(), bag, NO_CONTROLS)
+            return exports.tiles_geojson(results.drawn or slide, results.drawing(inputs), bag, NO_CONTROLS)
 
         def heatmap(bag: int) -> bytes:
-            return encoded(exports.heatmap_image(slide, explained(), bag, NO_CONTROLS), "png")
+            image = exports.heatmap_image(results.drawn or slide, results.drawing(inputs), bag, NO_CONTROLS)
+            return encoded(image, "png")
 
         if every_tile:
-            files["Tile scores (CSV)"] = ("tiles.csv", lambda: exports.tiles_csv(slide, explained()))
+            files["Tile scores (CSV)"] = ("tiles.csv", lambda: exports.tiles_csv(slide, results.explanation(inputs)))
         for index, (bag, record) in enumerate(zip(slide.bags, slide.records, strict=True)):
             number, which = index + 1, f", slide {index + 1}" * (len(slide.bags) > 1)
             if every_tile and bag.geometry:

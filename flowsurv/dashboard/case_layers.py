@@ -51,9 +51,10 @@ class Layers:
 
     def of(self, results: CaseResults, inputs: str, index: int) -> list[Layer]:
         """The layers of one of the case's slides, for the prediction from these inputs."""
-        if not (slide := results.case.slide) or not (tiles := slide.bags[index].geometry):
+        if not results.drawn or not (tiles := results.drawn.bags[index].geometry):
             return []
-        scores = results.tiles(inputs, index)
+        drawing = results.drawing(inputs)
+        scores = drawing.tiles[drawing.tiles["bag"] == index]
         maps = [
             _Map("Attention", scores["percentile"] / 100, overlay.COLOURS, ("Least attention", "Most"), "attention"),
             _Map("Risk", signed_shares(scores["risk"].to_numpy()), SIGNED, ("Lowers risk", "Raises it"), "risk"),

@@ -30,7 +30,7 @@ def test_the_fields_and_labels_follow_the_card_and_an_impossible_age_leaves_no_r
     page = empty_case("progression")
     expect(page.locator(".fs-facts")).to_contain_text(f"{progression.card.deaths} progressions")
     expect(page.locator(".fs-facts")).not_to_contain_text(re.compile("1 groups|deaths"))
-    choose(page, "Smoking", "current")
+    choose(page, "smoking", "current")
     by_smoking = curve(page, "Clinical only")
     type_into(page, "Age", "70")
     expected = progression.predict(progression.read(clinical={"age": 70, "smoking": "current"}))[0]
@@ -71,6 +71,13 @@ def test_a_refused_file_costs_only_its_own_input_and_is_recorded(empty_case, tmp
     expect(page.get_by_role("alert")).to_contain_text(["extreme.h5"])
     assert curve(page, "Genes only") == pytest.approx(model.predict(model.read(genes=GENES))[0].survival)
     assert "extreme.h5" in made_from(page)["refused"][0]
+
+    content = bytearray(BAG.read_bytes())
+    content[content.index(b"GCOL") + 25] ^= 1  # HDF5 never returns from reading this text.
+    (tmp_path / "spins.h5").write_bytes(content)
+    upload(page, "slide", tmp_path / "spins.h5")
+    expect(page.get_by_role("alert")).to_contain_text(["spins.h5 cannot be read"])
+    curve(page, "Genes only")
 
 
 def test_a_bag_that_does_not_name_its_encoder_raises_the_question(empty_case, tmp_path):

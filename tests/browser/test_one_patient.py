@@ -74,11 +74,11 @@ def test_the_next_sample_does_not_inherit_the_last_ones_covariates(empty_case, p
     page = empty_case("progression")
     upload(page, "genes", files / "matrix.csv")
     curve(page, "Genes only")
-    choose(page, "Smoking", "former")
+    choose(page, "smoking", "former")
     curve(page, "Genes + clinical")
     choose(page, "Gene sample", "N3")
     assert curve(page, "Genes only") == survival(progression, None, files / "N3.csv")
-    expect(page.get_by_role("combobox", name="Smoking")).to_have_value("")
+    expect(page.get_by_role("combobox", name="smoking")).to_have_value("")
 
 
 def test_a_slide_that_names_nobody_does_not_pass_to_the_next_patient(empty_case, progression, files):
