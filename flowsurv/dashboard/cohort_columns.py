@@ -17,6 +17,7 @@ from flowsurv.cohorts.covariate_columns import AS_CATEGORY
 from flowsurv.cohorts.endpoints import ENDPOINTS
 from flowsurv.cohorts.folder import DESCRIPTION, cohort_table, description_of
 from flowsurv.cohorts.outcome_columns import OutcomeColumns
+from flowsurv.dashboard.cohort_files import is_gene
 from flowsurv.dashboard.session import kept, stamp, workspace
 from flowsurv.dashboard.widgets import RNA_UNITS
 from flowsurv.dashboard.wording import Controls
@@ -30,7 +31,9 @@ _LABELS = _ROLES | _DATES | _FURTHER
 _CODINGS = {"event": "The event happened", "censored": "Censored (no event)"}
 _ONE_COLUMN, _TWO_ENDS = "One column", "Start and end"
 _FIRST_ROWS, _FIRST_COLUMNS = 5, 60
-_WIDTH = 190
+_WIDTH = 170
+_MANY_COLUMNS = 300
+"""In a wider table, the genes are not offered in the drop-downs."""
 
 CONTROLS = Controls(
     {f"columns.{role}": label for role, label in _LABELS.items()}
@@ -41,7 +44,7 @@ CONTROLS = Controls(
 
 def on_data_page(option: Option) -> str | None:
     """The wording of a page that leaves these controls to another."""
-    return (label := CONTROLS(option)) and f"{label}, under “How it is read” on the page “Your data”"
+    return (label := CONTROLS(option)) and f"{label}, in “How it is read” on the page “Your data”"
 
 
 @dataclass
@@ -57,7 +60,10 @@ def _recognise(tables: Sequence[Path], columns: Mapping[str, str], endpoint: str
     """As far as the tables are understood. What is wrong with them is said by the check that follows."""
     table = ClinicalTable(tables)
     first_rows = [one.head(_FIRST_ROWS).iloc[:, :_FIRST_COLUMNS] for one in table.tables]
-    found = _Recognised(first_rows, list(table.headers.values()), endpoint or "os")
+    headers = list(table.headers.values())
+    if len(headers) > _MANY_COLUMNS:
+        headers = [name for name in headers if outcome_role(name) or not is_gene(name)]
+    found = _Recognised(first_rows, headers, endpoint or "os")
     with suppress(FlowSurvError):
         table = ClinicalTable(tables, {role: name for role, name in columns.items() if name in (*found.headers, NONE)})
     roles = {role: keys for role, keys in table.roles.items() if role != "id"}
@@ -102,7 +108,7 @@ def choose_columns(tables: Sequence[Path], prefix: str, may_lack_outcomes: bool 
             event = column("event", found.columns.get("censored"), on_change=lambda: choices.pop(f"{prefix}.coding", 0))
             coding = "censored" if event and outcome_role(event) == "censored" else "event"
             pin = partial(choices.__setitem__, f"{prefix}.column.event", event)
-            choose("There, 1 or “yes” means", "coding", coding, _CODINGS, on_change=pin, width=210)
+            choose("In it, 1 or “yes” means", "coding", coding, _CODINGS, on_change=pin, width=210)
     time_unit = None
     if has_outcomes:
         with st.container(horizontal=True):

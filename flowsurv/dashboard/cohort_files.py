@@ -1,6 +1,6 @@
 """What each of a cohort's files holds, judged by its content and never by a name that it must have."""
 
-from collections.abc import Iterable
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -30,7 +30,8 @@ KINDS = {
 }
 """The label of each kind of file."""
 
-_ROWS_SEEN = 40
+_LIKE_AN_ID = re.compile(r"[A-Za-z]\d+")
+_ROWS_SEEN, _COLUMNS_SEEN = 40, 2000
 _NAMED_GENES, _UNNAMED_GENES = 10, 25
 """A table holds genes if so many of its columns of numbers have a gene's name, or so many have any name."""
 
@@ -51,34 +52,34 @@ def kind_of(path: Path) -> tuple[str, str]:
 
 def _kind_of_table(table: Table) -> str:
     keys = [column_key(header) for header in table.header]
+    if len(keys) < 2 or table.path.suffix.lower().endswith("json"):
+        raise FlowSurvError(f"{table.name} holds no table.")
     if is_maf(table):
         return "mutations"
     if {"file_name", "sample_id"} <= set(keys):
         return "sample_sheet"
     rows = table.head(_ROWS_SEEN)
-    numeric = _is_numeric(rows)
-    if any(_count_genes(cells) > len(rows) / 2 for _, cells in rows.iloc[:, :3].items()):
+    if any(cells.map(is_gene).mean() > 0.5 for _, cells in rows.iloc[:, :3].items()):
         return "genes"
-    names = [header for header, is_so in zip(table.header, numeric, strict=True) if is_so]
-    is_wide = len(names) >= _UNNAMED_GENES and len(names) > 0.75 * len(keys)
-    has_genes = is_wide or _count_genes(names[:2000]) >= min(_NAMED_GENES, max(2, len(keys) - 1))
-    has_words = any(
-        not is_so and not _count_genes([name]) for name, is_so in zip(table.header[1:], numeric[1:], strict=True)
-    )
+    numeric = [name for name, is_so in zip(table.header, _is_numeric(rows), strict=True) if is_so]
+    named = sum(map(is_gene, numeric[:_COLUMNS_SEEN])) >= min(_NAMED_GENES, max(2, len(keys) - 1))
+    has_genes = named or len(numeric) >= max(_UNNAMED_GENES, 0.75 * len(keys))
     has_roles = any(map(outcome_role, table.header)) or any(keys_named(role, keys) for role in ("last", *LEVELS))
-    if has_roles or (has_words and has_genes and _count_genes(names[:2000])):
+    has_words = named and not all(map(is_gene, set(table.header[1:]) - set(numeric)))
+    if has_roles or has_words:
         return "both" if has_genes else "clinical"
-    is_headerless = any(map(is_number, table.header[1:])) and all(numeric[1:])
-    return "genes" if has_genes or is_headerless or keys[0].startswith("gene") else "clinical"
+    only_numbers = len(numeric) == len(keys) >= _NAMED_GENES
+    return "genes" if has_genes or only_numbers or keys[0].startswith("gene") else "clinical"
 
 
 def _is_numeric(rows: pd.DataFrame) -> list[bool]:
     """For each column, whether most of its filled cells are numbers."""
-    columns = ([cell for cell in cells if isinstance(cell, str) and cell] for cells in rows.head(8).to_numpy().T)
+    columns = (list(filter(None, cells)) for cells in rows.head(8).to_numpy().T)
     return [2 * sum(map(is_number, cells)) > len(cells) for cells in columns]
 
 
-def _count_genes(names: Iterable[object]) -> int:
-    """A bare number may be a gene's Entrez id, but is more often a patient's."""
-    words = (name for name in names if isinstance(name, str) and not is_number(name))
-    return sum(bool(stated_kind(name) or name.startswith("ENS") or human_genes().find(name)) for name in words)
+def is_gene(name: str) -> bool:
+    """A name like `1042` or `P10` may be a gene's, but is more often a patient's."""
+    if not name or is_number(name) or _LIKE_AN_ID.fullmatch(name):
+        return False
+    return bool(stated_kind(name) or name.startswith("ENS") or human_genes().find(name))

@@ -15,7 +15,7 @@ from flowsurv.dashboard.cohort_columns import CONTROLS, choose_columns, choose_i
 from flowsurv.dashboard.cohort_draft import CHECK, DRAFT, ENCODE
 from flowsurv.dashboard.cohort_files import KINDS, UNUSED, kind_of
 from flowsurv.dashboard.session import card_of, cohorts, kept, model_title, models, stamp, workspace
-from flowsurv.dashboard.study_widgets import ask_name, computed, forget_job, show_job
+from flowsurv.dashboard.study_widgets import ask_name, computed, forget_job, show_job, show_question
 from flowsurv.dashboard.weights import agreed_to_weights, ask_for_weights
 from flowsurv.dashboard.widgets import plain, refusals, show_notes
 from flowsurv.errors import FlowSurvError
@@ -36,10 +36,15 @@ def show_draft(paths: list[Path]) -> Path | None:
         st.button("Start again", icon=":material/delete:", on_click=cohort_draft.discard, args=(workspace(),))
     files = _choose_kinds(paths)
     st.subheader("2. How to read them", anchor=False)
-    with refusals(CONTROLS):
+    question = st.container()  # It stands above the drop-downs, which may fill the screen.
+    try:
         reading = _choose_reading(files)
-        slides = _encoded_slides(files)
-        if slides is not None:
+    except FlowSurvError as error:
+        with question:
+            show_question(error, CONTROLS)
+        return None
+    with refusals(CONTROLS):
+        if (slides := _encoded_slides(files)) is not None:
             st.subheader("3. Check the cohort and save it", anchor=False)
             return _check_and_save(files | {"bags": [*files["bags"], *slides]}, reading)
     return None
@@ -64,7 +69,7 @@ def _choose_kind(group: list[Path], usual: str, reason: str) -> str:
     name = f"{DRAFT}.kind of {names[0] if len(group) == 1 else usual}"
     look = {"format_func": KINDS.get, "label_visibility": "collapsed", "width": 240}
     with st.container(horizontal=True, vertical_alignment="center"):
-        kind = kept(st.selectbox, plain(label), name, usual, options=list(KINDS), **look)
+        kind = kept(st.selectbox, label, name, usual, options=list(KINDS), **look)
         st.markdown(plain(label) + f" :red[{plain(reason)}]" * (bool(reason) and kind == UNUSED))
     return kind
 

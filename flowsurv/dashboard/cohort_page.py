@@ -101,7 +101,7 @@ def _study(model: Model, whole: Evaluation, title: str, cohort: str | None) -> N
         st.space("stretch")
         scope = Scope(title, whole.simulated, whole.cohort.outcome)
         _offer_report(whole, inputs, scope)
-    show_notes([note for note in whole.notes if note.severity == Severity.UNRELIABLE], _wording)
+    show_notes([note for note in whole.notes if note.severity > Severity.INFO], _wording)
 
     result = whole
     if subgroup != EVERYONE:
@@ -126,7 +126,7 @@ def _study(model: Model, whole: Evaluation, title: str, cohort: str | None) -> N
         f"The cut-offs between risk groups come from the patients that the model was "
         f"{'recalibrated' if model.card.recalibration else 'trained'} on."
     )
-    show_notes([note for note in whole.notes if note.severity != Severity.UNRELIABLE], _wording)
+    show_notes([note for note in whole.notes if note.severity == Severity.INFO], _wording)
 
 
 def _offer_report(result: Evaluation, inputs: str, scope: Scope) -> None:

@@ -14,7 +14,7 @@ from flowsurv.dashboard.session import cohorts
 from flowsurv.dashboard.study_widgets import Scope, chosen_row, computed
 from flowsurv.dashboard.widgets import download, plain, show_chart, show_notes
 from flowsurv.dashboard.wording import NO_CONTROLS
-from flowsurv.errors import Wording
+from flowsurv.errors import Severity, Wording
 from flowsurv.metrics.calibration import YEARS
 from flowsurv.prediction.results import Predictions
 from flowsurv.reporting.exports import scores_csv
@@ -37,6 +37,7 @@ def show_scores(
         f"The percentages are the predicted {plain(scope.outcome.curve.lower())}. Click a header to sort, and a row "
         "for the patient's curve."
     )
+    show_notes([note for note in scores.notes if note.severity > Severity.INFO], wording)
     listing, detail = st.columns([3, 2], gap="medium")
     with listing:
         rows = find_patients(scores.to_frame(wording)).sort_values("percentile", ascending=False)
@@ -53,7 +54,6 @@ def show_scores(
             st.info("No patient's id contains that text.")
         else:
             _show_patient(model, scores, cohort, rows["case_id"].iloc[chosen or 0], scope, wording)
-    show_notes(scores.notes, wording)
 
 
 def _score(model: Model, folder: Path, options: Mapping[str, Any], progress: Progress) -> Predictions:

@@ -63,7 +63,13 @@ def _get_public() -> None:
     if show_job("download") or not offered:
         return
     name = st.selectbox(
-        "Get a public cohort", offered, None, titles.__getitem__, on_change=forget_job, args=("download",)
+        "Get a public cohort",
+        offered,
+        None,
+        titles.__getitem__,
+        placeholder="Choose a cancer",
+        on_change=forget_job,
+        args=("download",),
     )
     if name is None:
         return
@@ -102,7 +108,7 @@ def _kept_cohorts() -> None:
 
 
 def _behind_switch(option: Option) -> str | None:
-    return (label := CONTROLS(option)) and f"{label}, under “How it is read”"
+    return (label := CONTROLS(option)) and f"{label}, in “How it is read”"
 
 
 def _keep_reading(folder: Path, checked: CheckUp | None, prefix: str) -> None:

@@ -13,7 +13,7 @@ from flowsurv.cohorts.endpoints import Endpoint
 from flowsurv.dashboard.session import kept, page_file, workspace
 from flowsurv.dashboard.widgets import component, csv, download, show_chart, show_progress, show_refusal
 from flowsurv.dashboard.wording import NO_CONTROLS
-from flowsurv.errors import Wording
+from flowsurv.errors import FlowSurvError, Wording
 from flowsurv.reporting.figures.html import document
 from flowsurv.reporting.figures.marks import titled
 from flowsurv.runtime.jobs import Job
@@ -22,6 +22,7 @@ from flowsurv.runtime.progress import Progress
 Result = TypeVar("Result")
 _QUICK_SECONDS = 1.5
 """Work that ends within this shows no progress bar."""
+_ROW_HEIGHT = 35
 _SIGNS = str.maketrans({"<": "under", "≥": "from", "–": "-"})
 
 
@@ -82,6 +83,13 @@ def ask_name(label: str, name: str, usual: str) -> str:
     return kept(st.text_input, label, name, "", placeholder=usual, width=340).strip() or usual
 
 
+def show_question(error: FlowSurvError, wording: Wording) -> None:
+    """A refusal. Where it asks for a column, the answer on a page is always a drop-down."""
+    if (note := error.note).kind == "which-column":
+        error = FlowSurvError(note.text, option=note.option, remedy="Choose the right column under {option}.")
+    show_refusal(error, wording)
+
+
 def show_job(name: str, wording: Wording = NO_CONTROLS) -> bool:
     """The progress of the workspace's job of that name, or why it ended without a result. Returns whether it runs."""
     job = workspace().jobs.get(name)
@@ -91,7 +99,7 @@ def show_job(name: str, wording: Wording = NO_CONTROLS) -> bool:
     if job and job.cancelled:
         st.info("Cancelled. Nothing was saved.")
     elif job and job.error:
-        show_refusal(job.error, wording)
+        show_question(job.error, wording)
     return False
 
 
@@ -122,7 +130,7 @@ def computed(
     elif job.cancelled:
         st.button("Cancelled. Start again", f"again-{name}", on_click=space.memory.pop, args=(name, None))
     elif job.error:
-        show_refusal(job.error, wording)
+        show_question(job.error, wording)
     else:
         return job.result
     return None
@@ -143,9 +151,10 @@ def clickable_table(template: str, **values: Any) -> tuple[str, str] | tuple[Non
     return (clicked["row"], clicked["action"]) if clicked else (None, None)
 
 
-def chosen_row(table: pd.DataFrame, **options: Any) -> int | None:
+def chosen_row(table: pd.DataFrame, height: int, **options: Any) -> int | None:
     """A table that the user can sort. Returns the position of the row that was clicked."""
     # A selection is a row number, so it must not outlive the list that it was made in.
     key = f"patients-{hash(tuple(table.iloc[:, 0]))}"
+    options["height"] = height if _ROW_HEIGHT * (len(table) + 1) > height else "content"
     chosen = st.dataframe(table, hide_index=True, key=key, on_select="rerun", selection_mode="single-cell", **options)
     return chosen.selection.cells[0][0] if chosen.selection.cells else None

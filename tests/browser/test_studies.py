@@ -38,8 +38,8 @@ def test_held_out_groups_match_lifelines_and_downloads_say_what_they_show(page, 
         table = pd.get_dummies(table, columns=["stage"] if adjust else [], drop_first=True)
         fit = CoxPHFitter().fit(table, "time", "event")
         expect(page.locator(".fs-ratios")).to_contain_text(f"{fit.hazard_ratios_['high']:.2f} (")
-    last = page.locator(".st-key-kaplan-meier .js-plotly-plot").evaluate("plot => plot.layout.xaxis.tickvals.at(-1)")
-    assert (rows["time"] >= last).sum() >= 10 and last > 60
+    last = page.locator(".st-key-kaplan-meier .js-plotly-plot").evaluate("plot => plot.layout.xaxis.range[1]") / 1.03
+    assert (rows["time"] >= last - 1e-3).sum() == 10 and last > 60
 
     choose(page, "Subgroup", "Stage III")
     high = high[high["stage"] == 3]
@@ -86,7 +86,7 @@ def test_strangers_are_validated_and_recalibrated_on_and_never_taken_for_their_n
     tab(page, "Recalibrate").get_by_role("textbox").fill("Local")
     button(page, "Save it and use it").click()
     expect(page.get_by_role("heading", name="strangers, scored by Local")).to_be_visible()
-    expect(tab(page, "Validation")).to_contain_text("in line with what happened")
+    expect(tab(page, "Validation").get_by_text(f"and {observed:.0%} (")).not_to_contain_text("too hopeful")
     expect(page.get_by_text("recalibrated on 60 of these patients")).to_be_visible()
 
     (home / "cohorts" / "small").rename(home / "small")  # Only the strangers, who share the ids, are now at hand.

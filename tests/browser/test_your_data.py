@@ -24,8 +24,9 @@ def test_a_messy_spreadsheet_becomes_a_cohort_and_then_a_model(new_user, server,
     bring(page, workbook)
     expect(box(page, workbook.name)).to_have_value("Clinical table")
     expect(box(page, "Age")).to_have_value("Age")
-    expect(page.get_by_role("alert")).to_contain_text("“Patient id”")
-    for label, option in {"Patient id": "MRN", "Event": "Outcome", "Follow-up time": "FU"}.items():
+    expect(page.get_by_role("alert")).to_contain_text("Choose the right column under “Event”")
+    expect(box(page, "Patient id")).to_have_value("MRN")
+    for label, option in {"Event": "Outcome", "Follow-up time": "FU"}.items():
         choose(page, label, option)
     expect(page.get_by_role("alert")).to_contain_text("days, months or years")
     choose(page, "Time unit", "years")
@@ -161,7 +162,7 @@ def test_how_a_folder_is_read_is_said_once_for_every_page(page, server, home, co
     rewrite(folder / "patients.csv", lambda rows: rows.assign(FU=rows["time"] / 12).drop(columns="time"))
     page.goto(f"{server}/cohort?model={copied_model}")
     choose(page, "Patients", "in years")
-    expect(page.get_by_role("alert")).to_contain_text("“Follow-up time”, under “How it is read”")
+    expect(page.get_by_role("alert")).to_contain_text("“Follow-up time”, in “How it is read”")
     page.get_by_role("link", name="Your data").first.click()
     choose(page, "Cohort", "in years")
     page.get_by_text("How it is read", exact=True).click()
