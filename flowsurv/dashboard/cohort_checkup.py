@@ -18,6 +18,7 @@ from flowsurv.metrics.kaplan_meier import kaplan_meier
 from flowsurv.reporting.figures.cohort_curves import cohort_curve
 from flowsurv.training.crossval import duplicate_notes, splits
 from flowsurv.training.dataset import Dataset
+from flowsurv.training.timeline import bin_edges
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +73,8 @@ def _untrainable(cohort: Cohort, notes: list[Note]) -> Note | None:
     try:
         data = Dataset.of(cohort)
         notes += duplicate_notes(data)
-        list(splits(data, 0))
+        for _, learned, _ in splits(data, 0):
+            bin_edges(learned.time, learned.event, 1)
     except FlowSurvError as error:
         return error.note
     return None

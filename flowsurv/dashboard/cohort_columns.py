@@ -17,15 +17,16 @@ from flowsurv.cohorts.covariate_columns import AS_CATEGORY
 from flowsurv.cohorts.endpoints import ENDPOINTS
 from flowsurv.cohorts.folder import DESCRIPTION, cohort_table, description_of
 from flowsurv.cohorts.outcome_columns import OutcomeColumns
+from flowsurv.dashboard import library
 from flowsurv.dashboard.cohort_files import is_gene
 from flowsurv.dashboard.session import kept, stamp, workspace
 from flowsurv.dashboard.widgets import RNA_UNITS
 from flowsurv.dashboard.wording import Controls
-from flowsurv.errors import FlowSurvError, Option
+from flowsurv.errors import FlowSurvError, Option, Wording
 from flowsurv.slides.encoders.presets import PRESETS
 
 _ROLES = {"id": "Patient id", "event": "Event", "time": "Follow-up time"}
-_DATES = {"start": "Diagnosis", "death": "Time of the event", "last": "Last contact"}
+_DATES = {"start": "Start date", "death": "Time of the event", "last": "Last contact"}
 _FURTHER = {name: name.capitalize() for name in LEVELS} | {"type": "Cancer type", "fold": "Fold"}
 _LABELS = _ROLES | _DATES | _FURTHER
 _CODINGS = {"event": "The event happened", "censored": "Censored (no event)"}
@@ -42,9 +43,18 @@ CONTROLS = Controls(
 )
 
 
-def on_data_page(option: Option) -> str | None:
-    """The wording of a page that leaves these controls to another."""
-    return (label := CONTROLS(option)) and f"{label}, in “How it is read” on the page “Your data”"
+def reading_wording(folder: Path, own: Mapping[str, str]) -> Wording:
+    """For a page that has its `own` controls, and leaves those for reading this cohort to the page "Your data"."""
+    was_brought_in = library.is_private(folder, workspace().name)  # It then holds only the columns that were chosen.
+
+    def wording(option: Option) -> str | None:
+        if not (label := CONTROLS(option)):
+            return Controls(own)(option)
+        if was_brought_in and option.name in ("columns", "covariates", "endpoint"):
+            return f"{label}, when you bring the files in again"
+        return f"{label}, in “How it is read” on the page “Your data”"
+
+    return wording
 
 
 @dataclass
@@ -83,9 +93,9 @@ def choose_columns(tables: Sequence[Path], prefix: str, may_lack_outcomes: bool 
     columns, endpoint = _chosen_columns(choices, prefix), choices.get(f"{prefix}.endpoint")
     key = (stamp(*tables), repr(columns), endpoint)
     found = workspace().remembered(f"{prefix} columns", key, partial(_recognise, tables, columns, endpoint))
-    for path, rows in zip(tables, found.first_rows, strict=True):
+    for rows in found.first_rows:
         names = [f"{name}{' ' * list(rows.columns[:place]).count(name)}" for place, name in enumerate(rows.columns)]
-        st.dataframe(rows.set_axis(names, axis=1), hide_index=True, row_height=26, key=f"first-rows-{path.name}")
+        st.dataframe(rows.set_axis(names, axis=1), hide_index=True, row_height=26)
 
     def column(role: str, default: str | None = None, **options: Any) -> str | None:
         options |= {"options": found.headers, "format_func": lambda name: name or "(first column)", "width": _WIDTH}
@@ -105,7 +115,9 @@ def choose_columns(tables: Sequence[Path], prefix: str, may_lack_outcomes: bool 
         endpoints |= {NONE: "No outcomes: only score them"} if may_lack_outcomes else {}
         endpoint = choose("Endpoint", "endpoint", found.endpoint, endpoints, width=250)
         if has_outcomes := endpoint != NONE:
-            event = column("event", found.columns.get("censored"), on_change=lambda: choices.pop(f"{prefix}.coding", 0))
+            hint = "The column that says who had the event. If only a date of death tells, choose that."
+            uncode = partial(choices.pop, f"{prefix}.coding", None)
+            event = column("event", found.columns.get("censored"), on_change=uncode, help=hint)
             coding = "censored" if event and outcome_role(event) == "censored" else "event"
             pin = partial(choices.__setitem__, f"{prefix}.column.event", event)
             choose("In it, 1 or “yes” means", "coding", coding, _CODINGS, on_change=pin, width=210)

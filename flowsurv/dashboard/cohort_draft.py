@@ -24,6 +24,7 @@ from flowsurv.runtime.progress import Progress
 from flowsurv.slides.archives import forget_unpacked, is_zip, unpack
 from flowsurv.slides.embed_many import Order, embed_all
 from flowsurv.slides.recipe import Recipe
+from flowsurv.slides.sources import SCANNER_SUFFIXES
 
 DRAFT, CHECK, ENCODE = "draft", "draft check", "draft encoding"
 Files = Mapping[str, Sequence[Path]]
@@ -51,19 +52,23 @@ def take_upload(space: Workspace) -> Path | None:
 
 
 def _is_collection(archive: Path) -> bool:
-    """Whether a zip holds tables or bags, and so is not one slide."""
+    """Whether a zip holds tables, bags or several scans, and so is not one slide."""
     with suppress(zipfile.BadZipFile, OSError), zipfile.ZipFile(archive) as opened:
-        return any(name.lower().endswith(_NO_PART_OF_A_SLIDE) for name in opened.namelist())
+        names = [name.lower() for name in opened.namelist() if not name.startswith("__MACOSX/")]
+        scans = [name for name in names if name.endswith(SCANNER_SUFFIXES)]
+        return len(scans) > 1 or any(name.endswith(_NO_PART_OF_A_SLIDE) for name in names)
     return False
 
 
 def _add(space: Workspace, entries: list[Path]) -> None:
-    """A file takes the place of an earlier one of its name."""
+    """A file takes the place of an earlier one of its name, and of what was encoded from that."""
     folder = space.uploads.setdefault(DRAFT, space.folder / f"{DRAFT}-{time.time_ns()}" / "files")
     space.make_folder(folder)
     for entry in entries:
         shutil.rmtree(folder / entry.name, ignore_errors=True)
         entry.replace(folder / entry.name)
+        for encoded in folder.parent.glob("bags_*"):
+            (encoded / f"{entry.stem}.h5").unlink(missing_ok=True)
     space.sizes[folder] = sum(path.stat().st_size for path in space.files(DRAFT))
 
 

@@ -9,6 +9,7 @@ from flowsurv.cohorts.clinical import LEVELS
 from flowsurv.cohorts.columns import column_key, keys_named, outcome_role
 from flowsurv.errors import FlowSurvError
 from flowsurv.files.tables import Table, is_number
+from flowsurv.genes.gene_files import ARCHIVES
 from flowsurv.genes.hgnc import human_genes
 from flowsurv.genes.mutations import is_maf
 from flowsurv.genes.names import stated_kind
@@ -44,6 +45,8 @@ def kind_of(path: Path) -> tuple[str, str]:
         return "slides", ""
     if path.suffix.lower() == ".gmt":
         return "gene_sets", ""
+    if path.name.lower().endswith(ARCHIVES):  # As GDC packs the files of a cart.
+        return "genes", ""
     try:
         return _kind_of_table(Table(path)), ""
     except FlowSurvError as error:

@@ -70,7 +70,7 @@ def _choose_kind(group: list[Path], usual: str, reason: str) -> str:
     look = {"format_func": KINDS.get, "label_visibility": "collapsed", "width": 240}
     with st.container(horizontal=True, vertical_alignment="center"):
         kind = kept(st.selectbox, label, name, usual, options=list(KINDS), **look)
-        st.markdown(plain(label) + f" :red[{plain(reason)}]" * (bool(reason) and kind == UNUSED))
+        st.markdown(f":red[{plain(reason)}]" if reason and kind == UNUSED else plain(label))
     return kind
 
 
@@ -156,7 +156,10 @@ def _check_and_save(files: dict[str, list[Path]], reading: dict[str, Any]) -> Pa
     with st.container(horizontal=True, vertical_alignment="bottom"):
         name = ask_name("Name of the cohort", f"{DRAFT}.name", wish)
         save = st.button("Save the cohort", type="primary", icon=":material/check:")
-    st.caption("It is kept on this server until you delete it, and is listed for this browser only.")
+    st.caption(
+        "The chosen columns are kept as patients.csv and the genes as genes.csv, with the slides and the bags. They "
+        "stay on this server until you delete the cohort, and are listed for this browser only."
+    )
     if not save:
         return None
     with st.spinner("Saving"):

@@ -10,7 +10,7 @@ import streamlit as st
 from flowsurv.api import Model
 from flowsurv.cohorts.folder import cohort_table, description_of
 from flowsurv.dashboard import cohort_groups, cohort_validation, library_edits
-from flowsurv.dashboard.cohort_columns import on_data_page
+from flowsurv.dashboard.cohort_columns import reading_wording
 from flowsurv.dashboard.cohort_patients import show_patients
 from flowsurv.dashboard.cohort_scores import show_scores
 from flowsurv.dashboard.session import (
@@ -26,7 +26,7 @@ from flowsurv.dashboard.session import (
 from flowsurv.dashboard.study_widgets import Scope, computed, lazy_tabs
 from flowsurv.dashboard.widgets import download, plain, show_notes, show_part
 from flowsurv.dashboard.wording import NO_CONTROLS
-from flowsurv.errors import Option, Severity
+from flowsurv.errors import Severity, Wording
 from flowsurv.evaluate import Evaluation, evaluate, heldout_evaluation
 from flowsurv.files.scratch import Scratch
 from flowsurv.input_sets import usual_set
@@ -37,7 +37,7 @@ from flowsurv.reporting.study_report import study_report, write_study
 from flowsurv.reporting.subgroups import EVERYONE, subgroups
 
 HELD_OUT = "The model's own, held out"
-_CONTROLS = {"reference": "“Reference”", "cancer_type": "“Cancer type”"}
+_CONTROLS = {"reference": "Reference", "cancer_type": "Cancer type"}
 
 
 def show() -> None:
@@ -50,26 +50,21 @@ def show() -> None:
     st.header(plain(title), anchor=False)
     if folder is None:
         result = workspace().remembered("held-out", model, partial(heldout_evaluation, model))
-        _study(model, result, title, None)
+        _study(model, result, title, None, NO_CONTROLS)
         show_part("notes", trained.notes)
         return
-    description, options = description_of(folder), _gene_options(model, name, folder)
+    description = description_of(folder)
+    if trained.simulated and not description.simulated:
+        st.info("This model is simulated, and says nothing about real patients. Choose their cancer's in the sidebar.")
+        return
+    options, wording = _gene_options(model, name, folder), reading_wording(folder, _CONTROLS)
     key = (model, cohort_stamp(folder), repr(options))
     if not description.has_outcomes:
-        scope = Scope(title, trained.simulated or description.simulated, trained.outcome)
-        show_scores(model, name, options, key, scope, _wording)
-    elif scored := computed(
-        "scores",
-        key,
-        "Scoring the cohort",
-        lambda report: evaluate(model, folder, progress=report, **options),
-        _wording,
-    ):
-        _study(model, scored, title, name)
-
-
-def _wording(option: Option) -> str | None:
-    return _CONTROLS.get(option.name) or on_data_page(option)
+        show_scores(model, name, options, key, Scope(title, description.simulated, trained.outcome), wording)
+        return
+    score = partial(evaluate, model, folder, **options)
+    if scored := computed("scores", key, "Scoring the cohort", lambda report: score(progress=report), wording):
+        _study(model, scored, title, name, wording)
 
 
 def _gene_options(model: Model, name: str, folder: Path) -> dict[str, Any]:
@@ -89,7 +84,7 @@ def _gene_options(model: Model, name: str, folder: Path) -> dict[str, Any]:
     return options
 
 
-def _study(model: Model, whole: Evaluation, title: str, cohort: str | None) -> None:
+def _study(model: Model, whole: Evaluation, title: str, cohort: str | None, wording: Wording) -> None:
     """`cohort` is None for the held-out patients."""
     with st.container(horizontal=True, vertical_alignment="bottom"):
         look = {"options": whole.sets, "format_func": inputs_label, "width": 220}
@@ -101,7 +96,7 @@ def _study(model: Model, whole: Evaluation, title: str, cohort: str | None) -> N
         st.space("stretch")
         scope = Scope(title, whole.simulated, whole.cohort.outcome)
         _offer_report(whole, inputs, scope)
-    show_notes([note for note in whole.notes if note.severity > Severity.INFO], _wording)
+    show_notes([note for note in whole.notes if note.severity > Severity.INFO], wording)
 
     result = whole
     if subgroup != EVERYONE:
@@ -126,7 +121,7 @@ def _study(model: Model, whole: Evaluation, title: str, cohort: str | None) -> N
         f"The cut-offs between risk groups come from the patients that the model was "
         f"{'recalibrated' if model.card.recalibration else 'trained'} on."
     )
-    show_notes([note for note in whole.notes if note.severity == Severity.INFO], _wording)
+    show_notes([note for note in whole.notes if note.severity == Severity.INFO], wording)
 
 
 def _offer_report(result: Evaluation, inputs: str, scope: Scope) -> None:

@@ -118,11 +118,9 @@ def recalibration(result: Evaluation, inputs: str, cohort: str | None, scope: Sc
                 model.save(folder := library.new_model(name, space.name, private=True))
                 space.choices.pop("recalibrated.name", None)
                 go_to("cohort", model=folder.name)
-        chart, side = st.columns([2, 3], gap="medium")
-        with side:
-            show_part("table", words.recalibration_table(record))
-            st.caption("“After” is cross-validated: each patient is scored by a recalibration on the other patients.")
-        with chart:
+        show_part("table", words.recalibration_table(record))
+        st.caption("“After” is cross-validated: each patient is scored by a recalibration on the other patients.")
+        with st.columns(2)[0]:
             if check := record.checks.get(inputs):
                 before, after = (pd.DataFrame(one.calibration) for one in (check.before, check.after))
                 figure = calibration(
@@ -133,4 +131,4 @@ def recalibration(result: Evaluation, inputs: str, cohort: str | None, scope: Sc
             else:
                 st.info(f"Too few patients have the inputs “{inputs_label(inputs)}” to check their curves.")
     if st.button("Train a model that starts from this one", icon=":material/model_training:"):
-        go_to("train", train_cohort=cohort, train_parent=used)
+        go_to("train", train_cohort=cohort, train_parent=used, train_preset="")

@@ -10,14 +10,14 @@ from flowsurv.cohorts.public.build import get_cohort
 from flowsurv.cohorts.public.tcga_sources import STUDIES, TERMS
 from flowsurv.dashboard import library, process_jobs
 from flowsurv.dashboard.cohort_checkup import CheckUp, check_up
-from flowsurv.dashboard.cohort_columns import CONTROLS, change_reading
+from flowsurv.dashboard.cohort_columns import CONTROLS, change_reading, reading_wording
 from flowsurv.dashboard.cohort_draft import DRAFT, draft_files, take_upload
 from flowsurv.dashboard.cohort_import import show_draft
 from flowsurv.dashboard.library_widgets import manage
 from flowsurv.dashboard.session import cohorts, kept, workspace
 from flowsurv.dashboard.study_widgets import forget_choices, forget_job, go_to, show_job
 from flowsurv.dashboard.widgets import refusals, upload_box
-from flowsurv.errors import FlowSurvError, Option
+from flowsurv.errors import FlowSurvError
 
 _SHOWN = "data.cohort"
 _CHOSEN = (_SHOWN, "cohort.scored", "train.cohort")
@@ -101,14 +101,10 @@ def _kept_cohorts() -> None:
             table = cohort_table(folder, "patients")
             reading = change_reading(folder, table, prefix) if is_open and table else None
             keep = st.container()
-        checked = check_up(folder, CONTROLS if is_open else _behind_switch, reading)
+        checked = check_up(folder, CONTROLS if is_open else reading_wording(folder, {}), reading)
         if reading is not None:
             with keep:
                 _keep_reading(folder, checked, prefix)
-
-
-def _behind_switch(option: Option) -> str | None:
-    return (label := CONTROLS(option)) and f"{label}, in “How it is read”"
 
 
 def _keep_reading(folder: Path, checked: CheckUp | None, prefix: str) -> None:

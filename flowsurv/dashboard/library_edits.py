@@ -15,6 +15,7 @@ from flowsurv.errors import FlowSurvError
 from flowsurv.files.atomic import new_file, new_folder
 from flowsurv.files.scratch import Scratch
 from flowsurv.slides.archives import forget_unpacked, is_zip, unpack
+from flowsurv.slides.sources import bag_stems, content_files
 
 
 def rename(folder: Path, name: str, owner: str, taken: Collection[str]) -> Path:
@@ -85,14 +86,16 @@ def take_cohort(source: Path, owner: str) -> Path:
 
 
 def keep_cohort(source: Path, slides: Sequence[Path], name: str, owner: str) -> Path:
-    """Copy a cohort folder and its slides to where the owner's cohorts are kept."""
+    """Copy a cohort folder and its bags' slides to where the owner's cohorts are kept."""
     target = library.new_cohort(name, owner)
     target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with new_folder(target) as folder:
         shutil.copytree(source, folder, dirs_exist_ok=True)
-        for path in slides:
-            (folder / "slides").mkdir(exist_ok=True)
-            shutil.copyfile(path, folder / "slides" / path.name)
+        bags = {path.stem for path in bag_files(folder / "bags")}
+        for slide in (slide for slide in slides if bag_stems(slide) & bags):
+            for path in content_files(slide):
+                (copy := folder / "slides" / path.relative_to(slide.parent)).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(path, copy)
         _retitle(folder, target.name)
     return target
 

@@ -9,7 +9,7 @@ import streamlit as st
 
 from flowsurv.api import Model
 from flowsurv.comparison.cost import TILES
-from flowsurv.comparison.experiments import OURS
+from flowsurv.comparison.experiments import OURS, PAPERS
 from flowsurv.comparison.run import compare
 from flowsurv.comparison.tables import Comparison
 from flowsurv.dashboard import library, process_jobs
@@ -27,6 +27,8 @@ from flowsurv.runtime.jobs import Job
 
 _SCORE, _GAIN = ["c_index", "lower", "upper"], ["difference", "difference_lower", "difference_upper"]
 _MEASURES = {"squared_error": "Squared error ↓", "c_index": "C-index ↑", "brier": "Brier score ↓"}
+_ABLATED = {"ablations": ("baselines", OURS), "paper-ablations": ("paper", PAPERS)}
+"""For each experiment of variants, the experiment and the method that hold the whole model."""
 _NOT_RUN = "This model's comparison does not hold this experiment. Most need a cohort with both slides and genes."
 
 
@@ -120,7 +122,7 @@ def _programmes(points: pd.DataFrame, scope: Scope) -> None:
 
 
 def baselines(tables: Comparison, scope: Scope) -> None:
-    rows, inputs = _of_inputs(tables.scores[tables.scores["experiment"] != "ablations"], "baseline")
+    rows, inputs = _of_inputs(tables.scores[~tables.scores["experiment"].str.endswith("ablations")], "baseline")
     notes = {"peers": " (published run)", "hospitals": ", new hospitals"}
     _methods(rows.assign(method=rows["method"] + rows["experiment"].map(notes).fillna("")), inputs, "baselines", scope)
     if (rows["experiment"] == "hospitals").any():
@@ -133,20 +135,23 @@ def baselines(tables: Comparison, scope: Scope) -> None:
 
 def ablations(tables: Comparison, scope: Scope) -> None:
     scores = tables.scores
-    ablated = scores["experiment"] == "ablations"
-    if not ablated.any():
+    if not (run := [name for name in _ABLATED if (scores["experiment"] == name).any()]):
         st.info(_NOT_RUN)
-        return
-    whole = (scores["experiment"] == "baselines") & (scores["method"] == OURS)
-    _methods(
-        *_of_inputs(scores[ablated | (whole & scores["inputs"].isin(scores["inputs"][ablated]))], "ablation"),
-        "ablations",
-        scope,
-    )
+    for name in run:
+        experiment, method = _ABLATED[name]
+        ablated, whole = (
+            scores["experiment"] == name,
+            (scores["experiment"] == experiment) & (scores["method"] == method),
+        )
+        # The whole model is what its variants are paired with, whatever it is paired with among the baselines.
+        rows = pd.concat(
+            [scores[whole & scores["inputs"].isin(scores["inputs"][ablated])].drop(columns=_GAIN), scores[ablated]]
+        )
+        _methods(*_of_inputs(rows, name), name, scope, method)
 
 
 def _of_inputs(scores: pd.DataFrame, key: str) -> tuple[pd.DataFrame, str]:
-    """The chosen input set's rows. Those with clinical facts stand beside the Cox model of these alone, unpaired."""
+    """The chosen input set's rows. Those with covariates stand beside the Cox model of these alone, unpaired."""
     sets = [inputs for inputs in input_sets() if inputs in set(scores["inputs"])]
     start = sets.index(usual_set(sets))
     inputs = st.selectbox("Inputs", sets, start, inputs_label, f"{key}-inputs", width=230)
@@ -156,9 +161,9 @@ def _of_inputs(scores: pd.DataFrame, key: str) -> tuple[pd.DataFrame, str]:
     return rows, inputs
 
 
-def _methods(rows: pd.DataFrame, inputs: str, name: str, scope: Scope) -> None:
+def _methods(rows: pd.DataFrame, inputs: str, name: str, scope: Scope, against: str = OURS) -> None:
     scope = scope.within(inputs=inputs_label(inputs))
-    colours = [INPUT_COLOURS[inputs] if method.startswith(OURS) else GREY for method in rows["method"]]
+    colours = [INPUT_COLOURS[inputs] if method.startswith(against) else GREY for method in rows["method"]]
     left, right = st.columns(2, gap="large")
     with left:
         figure = forest(
@@ -167,7 +172,7 @@ def _methods(rows: pd.DataFrame, inputs: str, name: str, scope: Scope) -> None:
         scope.show_figure(figure, name, rows)
     if rows["difference"].notna().any():
         with right:
-            values, title = rows[_GAIN].to_numpy(), "FlowSurv minus the method, same patients"
+            values, title = rows[_GAIN].to_numpy(), f"{against} minus the method, same patients"
             figure = forest(list(rows["method"]), values, [GREY] * len(rows), title, 0, scope.simulated)
             scope.show_figure(figure, f"{name}-paired", rows)
     st.caption("Lines are 95% intervals. A difference whose line crosses zero is within noise.")

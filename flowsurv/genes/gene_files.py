@@ -18,7 +18,7 @@ Paths = Source | pd.Series | Iterable[Source | pd.Series]
 """Files and folders, or tables. A Series is one sample's values by gene."""
 
 _NOT_DATA = ("MANIFEST.txt", "annotations.txt", *CLUTTER)
-_ARCHIVES = (".tar.gz", ".tgz", ".tar")
+ARCHIVES = (".tar.gz", ".tgz", ".tar")
 
 
 def list_files(given: str | Path | Iterable[str | Path] | None) -> list[Path]:
@@ -48,7 +48,7 @@ def gene_tables(given: Paths | None, label: str) -> Iterator[tuple[Path | pd.Dat
             raise FlowSurvError(f"Give {label} as files, or as a DataFrame or Series that has the genes' names.")
         else:
             for path in list_files(source):
-                files = _unpacked(path) if path.name.lower().endswith(_ARCHIVES) else [path]
+                files = _unpacked(path) if path.name.lower().endswith(ARCHIVES) else [path]
                 yield from ((file, file.name) for file in files)
 
 

@@ -46,6 +46,7 @@ def clinic(folder, patients=60, seed=5):
             "Tobacco": ["never", "former", "current"] * (patients // 3),
             "FU": rows["time"] / 12,
             "Outcome": rows["event"].map({1: "yes", 0: "no"}),
+            "Fold": rows.index % 2,
         }
     )
     sheet.to_excel(folder / "Lung clinical 2024.xlsx", index=False)

@@ -114,7 +114,7 @@ def test_what_a_missing_modality_costs(page, server):
 
     expect(tab(page, "Missing rate").get_by_text("Genes missing")).to_have_count(2)
     scores = tables.scores.query("inputs == 'slide+genes'").set_index(["experiment", "method"])
-    for name, method in {"Baselines": "Ridge Cox", "Ablations": "No flow"}.items():
+    for name, method in {"Baselines": "Ridge Cox", "Ablations": "No transformer"}.items():
         row = scores.loc[name.lower(), method]
         expect(tab(page, name)).to_contain_text(f"{row['c_index']:.3f} ({row['lower']:.3f} to {row['upper']:.3f})")
 

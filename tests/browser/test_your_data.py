@@ -17,7 +17,7 @@ from tests.browser.studying import box, bring, button, click_cell, clinic, save_
 from tests.support import rewrite, write_cohort
 
 
-def test_a_messy_spreadsheet_becomes_a_cohort_and_then_a_model(new_user, server, home, tmp_path):
+def test_a_messy_spreadsheet_becomes_a_cohort_and_then_a_model(new_user, server, home, copied_model, tmp_path):
     clean, sheet, workbook, genes = clinic(tmp_path)
     page, events = new_user(), (sheet["Outcome"] == "yes").sum()
     page.goto(f"{server}/data")
@@ -54,6 +54,7 @@ def test_a_messy_spreadsheet_becomes_a_cohort_and_then_a_model(new_user, server,
     assert not list(home.glob("cache/uploads/*/draft-*"))
 
     button(page, "Train on it").click()
+    choose(page, "Start from", copied_model)
     page.get_by_role("textbox", name="Name of the new model").fill("Mine")
     page.keyboard.press("Enter")
     expect(page.get_by_text(f"60 patients, {events} progressions")).to_be_visible()
@@ -75,6 +76,7 @@ def test_a_messy_spreadsheet_becomes_a_cohort_and_then_a_model(new_user, server,
     expect(page.get_by_test_id("stMain")).not_to_contain_text(re.compile("deaths|Overall survival", re.I))
     expect(tab(page, "Subgroups").get_by_text("Tobacco: never")).to_have_count(2)
     model = flowsurv.load(next(home.glob("data/private-models/*/Mine")))
+    assert model.card.parent.identity == flowsurv.load(home / "data" / "models" / copied_model).checkpoint.identity
     tab(page, "Patients").get_by_role("textbox", name="Find a patient").fill("P042")
     page.keyboard.press("Enter")
     expect(page.get_by_role("heading", name="P042")).to_be_visible()
@@ -125,14 +127,16 @@ def test_slides_without_outcomes_are_encoded_and_scored_into_a_list_that_opens_c
     (tmp_path / "B-2.svs").write_text("not a slide")
     page.goto(f"{server}/data")
     bring(page, tmp_path / "A-1.tiff", tmp_path / "B-2.svs")
-    choose(page, "Encode the slides for", "Simulated")
+    choose(page, "Encode the slides for", "Colorectal cancer (TCGA-COADREAD) (resnet50)")
     button(page, "Encode 2 slides").click()
     expect(page.get_by_text("Encoding the slides")).to_be_visible()
     expect(page.get_by_text("The slide B-2.svs is left out")).to_be_visible(timeout=300_000)
     save_cohort(page, "New slides")
     button(page, "Study it").click()
+    expect(page.get_by_text("says nothing about real patients")).to_be_visible()
+    choose(page, "Model", "Colorectal cancer (TCGA-COADREAD)")
     scores = pd.read_csv(io.BytesIO(download(page, button(page, "All scores"))))
-    model = flowsurv.load("simulated")
+    model = flowsurv.load("tcga-coadread")
     expected = model.predict(model.read(EXAMPLE / "simulated.h5"))[0]
     assert list(scores["case_id"]) == ["A-1"] and scores["risk"][0] == pytest.approx(expected.risk, abs=0.05)
 
