@@ -12,9 +12,7 @@ import flowsurv
 from benchmarks.inputs import VIT, write_hipt
 from flowsurv.cohorts.public.simulate import simulate_patient
 from flowsurv.identifiers import barcode
-from flowsurv.model.batches import Inputs
-from flowsurv.model.layout import Layout
-from flowsurv.prediction.case import Case, clinical_values
+from flowsurv.prediction.case import Case
 from flowsurv.prediction.slide_input import SlideInput
 from flowsurv.runtime.device import encoder_device, fast_dtype
 from flowsurv.slides.bags import Bag
@@ -31,13 +29,6 @@ TILES_VARIABLE = "COLORECTAL_TILES"
 
 def as_case(features: np.ndarray) -> Case:
     return Case("case", SlideInput([Bag(features, DEFAULT_RECIPE)], [], []))
-
-
-def as_inputs(case: Case, layout: Layout) -> Inputs:
-    """A case with a slide, as training and scoring take it."""
-    assert case.slide is not None
-    genes = torch.tensor(case.genes.values) if case.genes else torch.full([len(layout.genes)], torch.nan)
-    return Inputs([torch.from_dlpack(case.slide.features)], genes[None], clinical_values([case], layout))
 
 
 def lowest_cosine(first: np.ndarray, second: np.ndarray) -> float:

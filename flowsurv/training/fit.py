@@ -9,7 +9,7 @@ from flowsurv.model.kinds import new_model
 from flowsurv.model.readout import GENES, SLIDE
 from flowsurv.model.standard.fold import StandardModel
 from flowsurv.model.tokens.paper import PaperModel
-from flowsurv.runtime.device import best_device, one_thread
+from flowsurv.runtime.device import best_device, in_use, log, one_thread
 from flowsurv.training.calibrate import calibrate, calibrate_bands
 from flowsurv.training.dataset import Dataset
 from flowsurv.training.optimise import seeded
@@ -43,6 +43,7 @@ def fit_fold(train: Dataset, settings: Settings, seed: int, inherited: Inherited
 @torch.no_grad()
 def fit_start(train: Dataset, settings: Settings, seed: int, inherited: Inherited | None = None) -> Fit:
     """All that reads the raw inputs: the standard model's linear stage, or the whole of the paper's network."""
+    log.info(in_use())
     device, layout, inputs = best_device(), train.layout, train.inputs
     outcomes, has = Outcomes.of(train, settings.sizes.members, seed, device), inputs.has.to(device)
     inherited = inherited or Inherited.nothing(layout)

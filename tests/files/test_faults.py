@@ -98,7 +98,8 @@ def test_a_full_disk_ends_embedding_with_one_line(command, encoder, tmp_path):
     variables = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
     done = command("embed", *slides, "--out", tmp_path / "bags", preexec_fn=limit, env=variables)
     assert done.returncode == 1 and not list((tmp_path / "bags").iterdir())
-    assert done.stderr.startswith(f"Cannot write in {tmp_path / 'bags'}") and done.stderr.count("\n") == 1
+    device, refusal = done.stderr.splitlines()
+    assert device.startswith("Computing on") and refusal.startswith(f"Cannot write in {tmp_path / 'bags'}")
 
 
 def changed(path, places):

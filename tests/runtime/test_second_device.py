@@ -4,11 +4,11 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
 import flowsurv
-from benchmarks.inputs import write_large_bag
 from flowsurv.reporting.case_results import CaseResults
 from flowsurv.reporting.subgroups import scored_curves
 from flowsurv.runtime import device
@@ -16,6 +16,7 @@ from flowsurv.runtime.paths import EXAMPLE
 from flowsurv.slides.encoders import load as encoders
 from flowsurv.slides.encoders.kernels import Accelerated
 from flowsurv.slides.encoders.presets import IMAGENET
+from flowsurv.training.settings import Settings
 from tests.second_device import DEVICE, second_device
 from tests.slides.test_fast_encoders import small_transformer
 from tests.slides.test_hipt_stages import shallow_hipt
@@ -44,26 +45,39 @@ def test_the_stand_in_refuses_tensors_on_two_devices():
                 mistake()
 
 
-@pytest.mark.parametrize("tiles", [50, 5000])
-def test_a_case(elsewhere, tmp_path, tiles):
+def results(model, bag, genes):
+    """The bands, the explanation and a held-out curve, for a patient who lacks a third of the genes."""
+    (case,) = model.read(bag, genes)
+    values = np.where(np.arange(len(case.genes.values)) % 3, case.genes.values, np.nan)
+    found = CaseResults(model.checkpoint, replace(case, genes=replace(case.genes, values=values)))
+    curves = scored_curves(model.checkpoint, model.heldout[model.heldout["case_id"] == model.heldout["case_id"][0]])
+    bands, why = [prediction.upper for prediction in found.predictions.values()], found.explanation(case.inputs)
+    return np.r_[*bands, why.tiles["risk"], why.genes, why.tile_programmes.to_numpy(float).ravel(), curves.iloc[:, 0]]
+
+
+def test_a_case(elsewhere):
     def work():
-        model = flowsurv.load("simulated")
-        (case,) = model.read(write_large_bag(tmp_path / "bag.h5", tiles), EXAMPLE / "simulated.csv")
-        genes = replace(case.genes, values=np.where(np.arange(240) % 3, case.genes.values, np.nan))
-        review = CaseResults(model.checkpoint, replace(case, genes=genes))
-        curves = scored_curves(model.checkpoint, model.heldout[model.heldout["case_id"] == "SIM-0-0000"])
-        bands = [prediction.upper for prediction in review.predictions.values()]
-        return np.r_[*bands, review.explanation("slide").tiles["risk"], review.gene_tokens.real[0], curves.iloc[:, 0]]
+        return results(flowsurv.load("simulated"), EXAMPLE / "simulated.h5", EXAMPLE / "simulated.csv")
 
     np.testing.assert_allclose(elsewhere(work), work(), atol=1e-3)
 
 
-def test_training(elsewhere, tmp_path):
+@pytest.mark.parametrize("preset", ["standard", "paper"])
+def test_training_and_then_a_case(elsewhere, tmp_path, preset):
     cohort, settings = write_cohort(tmp_path / "cohort", 60, folds=2), QUICK.model_copy(update={"steps": 1})
-    elsewhere(partial(flowsurv.train, cohort, tmp_path / "there", settings=settings))
-    flowsurv.train(cohort, tmp_path / "here", settings=settings)
+    if preset == "paper":
+        settings = Settings(steps=1, batch=64, sizes={"width": 8})
+    train = partial(flowsurv.train, cohort, preset=preset, settings=settings)
+    elsewhere(partial(train, tmp_path / "there"))
+    train(tmp_path / "here")
     there, here = (flowsurv.load(tmp_path / name).heldout["risk"] for name in ("there", "here"))
     assert there.corr(here) > 0.99
+    pd.read_csv(cohort / "genes.csv").query("case_id == 'P030'").to_csv(tmp_path / "P030.csv", index=False)
+
+    def work():
+        return results(flowsurv.load(tmp_path / "there"), cohort / "bags" / "P030.h5", tmp_path / "P030.csv")
+
+    np.testing.assert_allclose(elsewhere(work), work(), atol=1e-3)
 
 
 def test_encoding(elsewhere, encoder):
