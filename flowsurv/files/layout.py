@@ -73,6 +73,8 @@ def _is_title(filled: int, below: list[list[str]]) -> bool:
     names = [cell for cell in below[0][1:] if cell]
     if len(set(names)) < max(len(names), filled - 1) or any(is_number(cell) or cell in MISSING for cell in names):
         return False
+    if any(a and a == b for row in below[1:] if row != below[0] for a, b in zip(below[0], row, strict=False)):
+        return False  # A value that recurs in its column is data, such as a sample's id.
     columns = list(zip_longest(*below[1:], fillvalue=""))[1:]
     shares = ([is_number(cell) for cell in column if cell not in MISSING] for column in columns)
     return any(known[:1] == [True] and sum(known) > 0.75 * len(known) for known in shares)

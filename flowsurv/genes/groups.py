@@ -8,11 +8,12 @@ from pathlib import Path
 import pandas as pd
 
 from flowsurv.errors import FlowSurvError, Option
-from flowsurv.files.tables import MISSING, Source
+from flowsurv.files.tables import MISSING, Source, plain_name
 from flowsurv.files.text_files import read_text
 from flowsurv.files.workbooks import cell_text
 from flowsurv.genes.hgnc import FORMER, GeneNames, known_symbols, symbol_of
 from flowsurv.genes.names import split_feature
+from flowsurv.genes.table_columns import GENE_COLUMN
 
 OTHER = "Other genes"
 MAX_GROUPS = 400
@@ -23,9 +24,10 @@ def read_gene_sets(source: Source | Mapping[str, Iterable[str]]) -> dict[str, se
     if isinstance(source, str | Path):
         path = Path(source)
         lines = [line for line in read_text(path).splitlines() if line.strip('\t,;" ') and line.lstrip('"')[0] != "#"]
-        if ".gmt" in path.suffixes or not lines or ("\t" in "".join(lines[:3]) and not _genes_below_names(lines)):
+        separator = max("\t,;", key="".join(lines[-20:]).count)
+        if ".gmt" in path.suffixes or not lines or (separator == "\t" and not _genes_below_names(lines)):
             return read_gmt(path)
-        rows = list(csv.reader(lines, delimiter=max("\t,;", key="".join(lines[-20:]).count)))
+        rows = list(csv.reader(lines, delimiter=separator))
         rows = list(dropwhile(lambda row: 2 * sum(map(bool, row)) < len(rows[-1]), rows))  # Titles.
         columns: Iterable[tuple[Hashable, Iterable[object]]] = ((name, cells) for name, *cells in zip_longest(*rows))
     else:
@@ -34,9 +36,10 @@ def read_gene_sets(source: Source | Mapping[str, Iterable[str]]) -> dict[str, se
     for name, cells in columns:
         members = [cell.strip() for cell in map(cell_text, pd.Series(list(cells), dtype=object).dropna())]
         members, label = [cell for cell in members if cell not in MISSING], " ".join(str(name or "").split())
-        if len(set(members)) < len(members) / 2 or (members and not label and name is None):
+        if (members and name is None) or (label and GENE_COLUMN.fullmatch(plain_name(label))):
             raise _not_sets()
-        if members and label and not label.startswith("Unnamed: "):
+        # A column that repeats itself holds remarks, and one without a name holds the rows' numbers.
+        if len(set(members)) > len(members) / 2 and label and not label.startswith("Unnamed: "):
             sets.setdefault(label, set()).update(map(symbol_of, members))
     if not sets:
         raise _not_sets()

@@ -11,7 +11,7 @@ from flowsurv.errors import FlowSurvError, Note
 from flowsurv.files.tables import ID_COLUMNS, MISSING, Table, from_text, is_number, is_summary, numbers, plain_name
 from flowsurv.files.text_files import check_shape
 from flowsurv.files.workbooks import cell_text
-from flowsurv.genes.hgnc import CURRENT, Match
+from flowsurv.genes.hgnc import CURRENT, FORMER, Match
 from flowsurv.genes.names import may_be_gene, stated_kind
 from flowsurv.genes.profiles import name_after, some
 from flowsurv.genes.table_columns import (
@@ -112,7 +112,11 @@ def read_matrix(table: Table, find: Finder, is_sample: Callable[[str], object] |
                 kind="no-gene-names",
             )
         return _genes_as_rows(table, table.read(text=names), names, find)
-    in_header = _count(table.header, find)
+    # Sample names such as P01 or S1 are often some gene's alias, which alone does not make them genes.
+    matches = [match for name in table.header if (match := find(name))]
+    in_header = (
+        _count(table.header, find) if any(rank <= FORMER for _, rank in matches) or headers[ids] in ID_COLUMNS else 0
+    )
     if (
         sum(not name.isdecimal() and (match := find(name)) is not None and match[1] <= CURRENT for name in table.header)
         > 50

@@ -11,7 +11,7 @@ from flowsurv.errors import FlowSurvError, Note, Option, Severity
 from flowsurv.files.tables import ID_COLUMNS, Table, is_summary, plain_name
 from flowsurv.files.text_files import read_text
 from flowsurv.genes.effects import changes_protein
-from flowsurv.genes.hgnc import human_genes
+from flowsurv.genes.hgnc import human_genes, known_symbols
 from flowsurv.genes.matrix import VALUE_COLUMNS, Finder
 from flowsurv.genes.names import MUT
 from flowsurv.genes.profiles import Profiles, name_after, some
@@ -71,6 +71,7 @@ def read_variants(table: Table, find: Finder) -> Profiles:
     if sample is None or not effects:
         _check_recognised(table, columns, sample is not None, bool(effects))
     rows = table.read(columns, columns)
+    rows = rows[~rows[genes[0]].map(is_summary).astype(bool)]
     owners = pd.Series(name_after(table.path), rows.index) if sample is None else rows[sample]
     # A row with a sample alone is one with no variant, as Xena writes it, unless it is a footer.
     alone = rows[[*genes, *effects]].isna().all(axis=1)
@@ -135,6 +136,8 @@ def read_gene_list(path: Path, find: Finder, stated: bool) -> Profiles:
         names = names[0].split()
     strange = [name for name in names if name.isdecimal() or not (find(name) or human_genes().find(name))]
     is_header = any(plain_name(name) in ID_COLUMNS for name in names[:2])
+    # The header of a table without rows, whose samples' names happen to be some genes' aliases.
+    is_header |= len(lines) == 1 and len(names) > 1 and not known_symbols([name.upper() for name in names])
     if is_header or len(strange) >= len(names) / 2 or len(names) > _MOST_LISTED:
         raise FlowSurvError(
             f"{path.name} is neither a table nor a list of mutated genes. A table needs a header and at least one "

@@ -106,6 +106,8 @@ def test_a_gene_with_two_different_rows_is_unknown_and_named(tmp_path):
         ("gene;s1\nTP53;1,234\nEGFR;2,345\n", "decimals or thousands"),
         ("gene,s1\nTP53,1\nEGFR,0\n", "mutations or copy number"),
         ("", "neither a table"),
+        ("gene,P01,P02,P03\n", "neither a table"),
+        ("gene,sample_id,value\nTP53,s1,#DIV/0!\nEGFR,s1,2.5\nTP53,s2,1.5\nEGFR,s2,3.5\n", "#DIV/0!"),
         (COLUMNS.partition("\n")[0], "neither a table"),
         ("Hugo_Symbol,Tumor_Sample_Barcode\n,a\n0,b\n", "gene column"),
     ],
