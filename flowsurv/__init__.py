@@ -12,6 +12,7 @@ _HOMES = {
     "Explanation": "prediction.explain",
     "FlowSurvError": "errors",
     "Model": "api",
+    "Network": "model.tokens.network",
     "Note": "errors",
     "Prediction": "prediction.results",
     "Predictions": "prediction.results",

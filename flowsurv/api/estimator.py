@@ -1,5 +1,6 @@
 """FlowSurv as a scikit-learn estimator, with scikit-survival's conventions."""
 
+import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from flowsurv.api.design_matrix import Design, Matrix, as_frame, outcomes
 from flowsurv.api.inputs import log_notes
 from flowsurv.api.model import Model
+from flowsurv.checkpoint.store import AnyModel
 from flowsurv.cohorts.columns import MONTHS
 from flowsurv.cohorts.patients import unit_named
 from flowsurv.errors import FlowSurvError, Note
@@ -66,11 +68,14 @@ class Estimator(TransformerMixin, BaseEstimator):
         encoder: str | None = None,
         endpoint: str = "os",
         time_unit: str = "months",
+        parent: AnyModel | None = None,
+        preset: str | None = None,
         settings: Settings | None = None,
         seed: int = 0,
     ) -> None:
         self.covariates, self.gene_sets, self.encoder = covariates, gene_sets, encoder
         self.endpoint, self.time_unit, self.settings, self.seed = endpoint, time_unit, settings, seed
+        self.parent, self.preset = parent, preset
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -85,7 +90,9 @@ class Estimator(TransformerMixin, BaseEstimator):
         sets = {name: set(map(symbol_of, genes)) for name, genes in sets.items()}
         cohort = design.cohort(frame, y, sets, self.encoder, endpoint=self.endpoint, time_unit=self.time_unit)
         log_notes(cohort.notes)
-        self.model_, self.design_ = Model(train_cohort(cohort, self.seed, self.settings)), design
+        told = logging.getLogger("flowsurv").warning
+        trained = train_cohort(cohort, self.seed, self.settings, note=told, preset=self.preset, parent=self.parent)
+        self.model_, self.design_ = Model(trained), design
         self.feature_names_in_, self.n_features_in_ = frame.columns.to_numpy(object), frame.shape[1]
         self.unique_times_ = np.unique(outcomes(y, len(frame))[1])
         self.horizon_ = self._last_month / self._months_a_unit

@@ -102,16 +102,17 @@ def predict(
         else:
             cases = model.read(clinical=clinical or values, skip_refused=True, **of_one, **options)
             predictions, first = model.predict(cases), cases[0]
+    explanation = model.explain(first) if first and first.slide and model.card.shown_programmes else None
     if out:
-        model.write(out, predictions, first, as_flag)
+        model.write(out, predictions, first, as_flag, explanation)
     if not predictions:
         raise FlowSurvError("No patient could be scored.")
     if json:
-        print(as_json(predictions, as_flag))
+        print(as_json(predictions, as_flag, explanation))
     elif is_many:
         print(predict_text.in_brief(model.card, predictions, out))
     else:
-        print(predict_text.in_full(model.card, predictions))
+        print(predict_text.in_full(model.card, predictions, explanation))
     if first and first.refused:  # The result stands, but a script must learn that it lacks an input.
         raise FlowSurvError(f"{first.refused[0].text} The result is from {first.inputs} alone.")
 

@@ -5,13 +5,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import pandas as pd
+
 from flowsurv.checkpoint.card import Card
 from flowsurv.cli.console import aligned, as_flag
 from flowsurv.errors import Note, Severity, as_lines
+from flowsurv.prediction.explain import Explanation
 from flowsurv.prediction.results import Prediction, Predictions
 
+_PROGRAMMES_SHOWN = 5
 
-def in_full(card: Card, predictions: Predictions) -> str:
+
+def in_full(card: Card, predictions: Predictions, explanation: Explanation | None = None) -> str:
     """A paragraph a patient. What speaks against relying on a result comes before its figures."""
     lines = []
     for p in predictions:
@@ -25,6 +30,7 @@ def in_full(card: Card, predictions: Predictions) -> str:
             f"{(p.group or 'no risk group').lower()}",
             f"  {card.cohort.outcome.curve}: {years or 'follow-up is under a year'}; median {median} months",
             *_gene_lines(p, by_group=len(predictions) == 1),
+            *(_programme_lines(explanation.programmes) if explanation else []),
             *(f"  Note: {line}" for line in as_lines(p.notes[len(grave) :], as_flag)),
         ]
     return "\n".join([*lines, *_accuracy(card, predictions)])
@@ -69,6 +75,22 @@ def _accuracy(card: Card, predictions: Predictions) -> list[str]:
     scores = [f"from {inputs} {card.c_index_text(inputs)}" for inputs in dict.fromkeys(p.inputs for p in predictions)]
     between = " " if len(scores) == 1 else "\n  "
     return [between.join([f"{card.cohort.title}: held-out C-index", *scores]) + ".", card.intended_use]
+
+
+def _programme_lines(programmes: pd.DataFrame) -> list[str]:
+    """Those that stand out most."""
+    shown = programmes.loc[programmes["recovered"].abs().nlargest(_PROGRAMMES_SHOWN).index]
+    rows = [
+        [
+            f"    {name}",
+            f"{row['recovered']:+.1f} ({row['lower']:+.1f} to {row['upper']:+.1f})",
+            f"held-out r {row['correlation']:.2f}",
+            "" if pd.isna(row["measured"]) else f"measured {row['measured']:+.1f}",
+        ]
+        for name, row in shown.iterrows()
+    ]
+    which = f", the largest {len(shown)} of {len(programmes)}" * (len(shown) < len(programmes))
+    return [f"  Gene programmes read from the slide{which}, in standard deviations (90% interval):", aligned(rows)]
 
 
 def _gene_lines(p: Prediction, by_group: bool) -> list[str]:

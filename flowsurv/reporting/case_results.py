@@ -60,7 +60,8 @@ class CaseResults:
     def explanation(self, inputs: str) -> Explanation:
         if inputs not in self._explanations:
             with self._explaining:
-                self._explanations[inputs] = self._explanations.get(inputs) or explain(self.model, self.case, inputs)
+                if inputs not in self._explanations:
+                    self._explanations[inputs] = explain(self.model, self.case, inputs, self._ensemble)
         return self._explanations[inputs]
 
     @cached_property

@@ -21,11 +21,18 @@ from flowsurv.slides import overlay
 _SCORES = ["attention", "percentile", "risk"]
 
 
-def as_json(predictions: Sequence[Prediction], wording: Wording = in_python) -> str:
+def as_json(
+    predictions: Sequence[Prediction], wording: Wording = in_python, explanation: Explanation | None = None
+) -> str:
+    """The `explanation` of the one case that the predictions are of adds its programmes to those from its slide."""
+    table = pd.DataFrame() if explanation is None else explanation.programmes.round(4).reset_index()
+    programmes = table.astype(object).where(table.notna(), None).to_dict("records")
+
     def fields(p: Prediction) -> dict[str, object]:
         notes = [{"kind": n.kind, "severity": n.severity.name.lower(), "text": n.worded(wording)} for n in p.notes]
         return vars(p) | {
             "gene_coverage": p.gene_coverage and asdict(p.gene_coverage),
+            "programmes": programmes if "slide" in p.inputs else [],
             "group": p.group,
             "median": p.median,
             "notes": notes,
@@ -49,6 +56,11 @@ def curves_table(predictions: Sequence[Prediction], wording: Wording = in_python
     return table.assign(**pd.DataFrame(texts, columns=["case_id", "warnings"]).iloc[of_rows].set_axis(table.index))
 
 
+def programmes_csv(explanation: Explanation) -> str:
+    """One row a gene programme. `measured` is empty without genes."""
+    return explanation.programmes.rename(index=as_text).to_csv(float_format="%.4f", lineterminator="\n")
+
+
 def tiles_csv(slide: SlideInput, explanation: Explanation) -> str:
     """One row a tile of every bag. `x`, `y` and `side` are level-0 pixels, and empty where they are not known."""
     tables = []
@@ -61,7 +73,8 @@ def tiles_csv(slide: SlideInput, explanation: Explanation) -> str:
             "file": [as_text(name) for name in bag.tile_names] or None,
         }
         table = pd.DataFrame(place | {"x": x, "y": y, "side": side}).astype(dict.fromkeys(("x", "y", "side"), "Int64"))
-        tables.append(table.join(scores).assign(unlike_training=index in slide.unfamiliar))
+        table = table.join(scores).assign(unlike_training=index in slide.unfamiliar)
+        tables.append(table.join(_shares(explanation, index)))
     return pd.concat(tables).to_csv(index=False, float_format="%.6g", lineterminator="\n")
 
 
@@ -73,14 +86,16 @@ def tiles_geojson(slide: SlideInput, explanation: Explanation, bag: int = 0, wor
     square = tiles.side * np.array([[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]])
     rings = (tiles.coords - (tiles.origin or (0, 0)))[:, None] + square
     colours = overlay.tints(scores["percentile"].to_numpy())
-    measured = scores.assign(unlike_training=int(bag in slide.unfamiliar)).to_dict("records")
+    measured = scores.assign(unlike_training=int(bag in slide.unfamiliar)).join(_shares(explanation, bag))
     features = [
         {
             "type": "Feature",
             "geometry": {"type": "Polygon", "coordinates": [ring]},
             "properties": {"objectType": "tile", "color": colour, "measurements": measurements},
         }
-        for ring, colour, measurements in zip(rings.tolist(), colours.tolist(), measured, strict=True)
+        for ring, colour, measurements in zip(
+            rings.tolist(), colours.tolist(), measured.to_dict("records"), strict=True
+        )
     ]
     return json.dumps({"type": "FeatureCollection", "features": features, "warnings": as_lines(slide.notes, wording)})
 
@@ -124,11 +139,13 @@ def _files(
     wording: Wording,
 ) -> Iterator[tuple[str, str | Image.Image]]:
     yield "scores.csv", scores_csv(predictions, wording)
-    yield "predictions.json", as_json(predictions, wording)
+    yield "predictions.json", as_json(predictions, wording, explanation)
     if predictions:
         yield "curves.csv", curves_table(predictions, wording).to_csv(index=False, lineterminator="\n")
     if slide is None or explanation is None:
         return
+    if len(explanation.programmes):
+        yield "programmes.csv", programmes_csv(explanation)
     yield "tiles.csv", tiles_csv(slide, explanation)
     drawn = (slide.fine(), of_cells) if of_cells else (slide, explanation)
     for index, bag in enumerate(slide.bags):
@@ -137,6 +154,12 @@ def _files(
             yield f"tiles-{index + 1}.geojson", tiles_geojson(*drawn, index, wording)
             if overlay.has_pictures(bag):
                 yield f"tissue-{index + 1}.png", overlay.tissue(bag)
+
+
+def _shares(explanation: Explanation, bag: int) -> pd.DataFrame:
+    """A column for each programme, with the share that each of one bag's tiles has in its score."""
+    shares = explanation.tile_programmes.reindex(explanation.tiles.index)[explanation.tiles["bag"] == bag]
+    return shares.add_prefix("share: ").reset_index(drop=True)
 
 
 def _scores(explanation: Explanation, bag: int) -> pd.DataFrame:

@@ -1,6 +1,8 @@
 """`flowsurv.Estimator` inside scikit-learn and scikit-survival."""
 
+import json
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -39,7 +41,8 @@ def study(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def fitted(study):
-    return Estimator(settings=QUICK).fit(*study[:2])
+    sets = {"Driver": [f"G{n}" for n in range(0, 10, 2)], "Quiet": [f"g{n}" for n in range(10, 20)]}
+    return Estimator(gene_sets=sets, settings=QUICK).fit(*study[:2])
 
 
 def test_it_nears_a_cox_model_that_is_told_the_truth_and_its_score_is_scikit_survivals(fitted, study):
@@ -80,6 +83,13 @@ def test_a_row_gets_the_same_risk_in_any_order_form_and_company(fitted, study):
 def test_its_own_patients_get_their_held_out_risks(fitted, study):
     heldout = fitted.model_.heldout.query("inputs == 'slide+genes+clinical'").set_index("case_id")["risk"]
     np.testing.assert_allclose(fitted.predict(study[0]), heldout[study[0].index], atol=1e-4)
+
+
+def test_embeddings_of_old_and_new_patients_share_a_space_that_holds_the_signal(fitted, study):
+    learned, y, new, later = study
+    pipeline = make_pipeline(StandardScaler(), CoxPHSurvivalAnalysis(alpha=300)).fit(fitted.transform(learned), y)
+    assert pipeline.score(fitted.transform(new), later) > 0.58
+    np.testing.assert_allclose(fitted.transform(new.iloc[[7]]), fitted.transform(new)[[7]], atol=1e-4)
 
 
 def test_the_fitted_model_serves_the_rest_of_the_library(fitted, study, tmp_path):
@@ -126,3 +136,22 @@ def test_a_row_that_cannot_be_scored_is_named(fitted, study, tmp_path):
         fitted.predict(X.drop(columns="G1"))
     with pytest.raises(FlowSurvError, match=r"Row 2 .*absent\.h5"):
         fitted.predict(X.assign(bag=[*X["bag"][:2], tmp_path / "absent.h5"]))
+
+
+def test_programmes_reach_the_text_the_files_and_the_report(run, fitted, stranger, tmp_path):
+    model, folder = fitted.model_, tmp_path / "model"
+    model.save(folder)
+    (case,) = model.read(*stranger)
+    expected = model.explain(case).programmes
+    assert list(expected.index) == ["Driver"], "the slide shows nothing of the programme Quiet"
+    printed = run("predict", folder, "--slide", stranger[0], "--genes", stranger[1], "--out", tmp_path / "o").stdout
+    assert re.search(rf"Driver +\{expected['recovered'].item():+.1f} .*measured", printed)
+    written = pd.read_csv(tmp_path / "o" / "programmes.csv", index_col=0)
+    pd.testing.assert_frame_equal(written, expected, atol=1e-4, rtol=0)
+    shares = pd.read_csv(tmp_path / "o" / "tiles.csv")["share: Driver"]
+    assert shares.sum() == pytest.approx(expected["recovered"].item(), abs=1e-4)
+    (alone,) = json.loads(run("predict", folder, "--slide", stranger[0], "--json").stdout)[0]["programmes"]
+    assert alone["measured"] is None and alone["recovered"] == pytest.approx(written["recovered"].item())
+    report = model.report(case, "slide")
+    assert 'data-programme="Driver"' in report and "unvalidated on real tissue" in report
+    assert not re.search(r"[ >]nan[ %<]", report) and "data-programme" not in model.report(case, "genes")

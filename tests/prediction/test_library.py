@@ -26,6 +26,7 @@ def test_the_manuals_examples_run(tmp_path, monkeypatch):
     assert (tmp_path / "curves.pdf").read_bytes().startswith(b"%PDF")
     assert names["predictions"][0].risk == pytest.approx(names["both"].risk, abs=1e-4)
     assert names["estimator"].score(names["X"][80:], names["y"][80:]) > 0.6
+    assert names["survival"].shape == (5, 4) and (names["survival"].diff() < 0).all()
 
 
 def test_every_name_is_there_and_none_is_imported_before_it_is_used():

@@ -129,7 +129,7 @@ def test_the_train_command_reports_its_cohort_and_scores(command, tmp_path):
     )
     card = flowsurv.load(tmp_path / "model").card
     assert card.seed == 3
-    assert f"{card.deaths} deaths, {60 - card.deaths} censored" in done.stderr and "Training fold 1" in done.stderr
+    assert f"{card.deaths} deaths, {60 - card.deaths} censored" in done.stderr and "Training folds: 2/2" in done.stderr
     assert str(card.scores["genes"].c_index) in done.stdout
 
 
