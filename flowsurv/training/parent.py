@@ -38,6 +38,13 @@ class Inherited:
         return cls(*(torch.zeros(size) for size in (layout.tile_features, len(layout.genes), len(layout.clinical))))
 
 
+def patients_of(parent: Checkpoint, cohort: Cohort) -> list[str]:
+    """The ids of those in the cohort whom the parent learned from."""
+    same_slides = cohort.recipe == parent.card.recipe
+    data = Dataset.of(cohort if same_slides else replace(cohort, bags={}), parent.card.layout)
+    return list(parent.recognise_all(list(cohort.patients.index), data.inputs))
+
+
 def without_patients_of(parent: Checkpoint, cohort: Cohort, settings: Settings, notes: list[Note]) -> Cohort:
     """The cohort without those whom the parent learned from, and with the parent's terms and credits.
 
@@ -46,9 +53,7 @@ def without_patients_of(parent: Checkpoint, cohort: Cohort, settings: Settings, 
     theirs, own = parent.card.cohort, cohort.description
     if settings.sizes.kind == "paper":
         raise FlowSurvError("The paper's model always starts from nothing.", option=Option("parent"))
-    same_slides = cohort.recipe == parent.card.recipe
-    data = Dataset.of(cohort if same_slides else replace(cohort, bags={}), parent.card.layout)
-    seen = list(parent.recognise_all(list(cohort.patients.index), data.inputs))
+    seen = patients_of(parent, cohort)
     if len(seen) == len(cohort.patients):
         text = f"{theirs.title} learned from all of these patients, so none is left to learn from or to score."
         raise FlowSurvError(text, kind="nothing-inherited", option=Option("parent"))

@@ -1,18 +1,22 @@
 """Score a cohort so that no patient meets a model that learned from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from flowsurv.checkpoint.card import Parent
+from flowsurv.checkpoint.catalogue import shipped_names
 from flowsurv.checkpoint.recognition import Known
-from flowsurv.checkpoint.store import Checkpoint
+from flowsurv.checkpoint.store import Checkpoint, load_checkpoint
 from flowsurv.cohorts.cohort import Cohort
+from flowsurv.cohorts.patients import left_out
 from flowsurv.errors import FlowSurvError, Note, Severity
 from flowsurv.input_sets import MODALITIES, input_sets
 from flowsurv.metrics.calibration import CURVE_MONTHS, YEARS
 from flowsurv.runtime.progress import Progress
 from flowsurv.training.crossval import cohort_types, score
 from flowsurv.training.dataset import Dataset
+from flowsurv.training.parent import patients_of
 
 NEW = -1
 """The `fold` of a patient whom no fold model saw."""
@@ -29,6 +33,7 @@ class Scored:
 
 def score_cohort(model: Checkpoint, cohort: Cohort, progress: Progress) -> Scored:
     """New patients get the whole ensemble; the model's own get the one fold model that never saw them."""
+    cohort = _unknown_to(model.card.parent, cohort) if model.card.parent else cohort
     data = Dataset.of(cohort, model.card.layout)
     if not (usable := data.inputs.has.any(1).numpy()).any():
         taken = ", ".join(model.card.layout.modalities)
@@ -51,6 +56,22 @@ def score_cohort(model: Checkpoint, cohort: Cohort, progress: Progress) -> Score
     rows = rows[rows["inputs"].isin(input_sets(present))].join(cohort_types(data.patients), on="case_id")
     notes = [*cohort.notes, *_who_is_known(model, ids, known)]
     return Scored(rows.reset_index(drop=True), unseen_by, notes)
+
+
+def _unknown_to(record: Parent, cohort: Cohort) -> Cohort:
+    """Without the patients of the model that training started from, since every fold knows their outcomes."""
+    parent = load_checkpoint(record.name) if record.name in shipped_names() else None
+    if parent is None or parent.identity != record.identity:
+        text = (
+            f"This model started from one of {record.title}, which is not at hand. If any of these patients were in "
+            "that cohort, the scores are too good."
+        )
+        return replace(cohort, notes=[*cohort.notes, Note("parent-unknown", text)])
+    if len(seen := patients_of(parent, cohort)) == len(cohort.patients):
+        text = f"This model started from the model of {record.title}, which learned from all of these patients."
+        raise FlowSurvError(f"{text} None of them can be scored fairly.", kind="parent-patients")
+    notes = [left_out(seen, f"among the training patients of {record.title}, the start of this model")] if seen else []
+    return replace(cohort, patients=cohort.patients.drop(seen), notes=[*cohort.notes, *notes])
 
 
 def _who_is_known(model: Checkpoint, ids: list[str], known: dict[str, Known]) -> list[Note]:

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 
 import h5py
 import numpy as np
@@ -13,6 +14,8 @@ from typer.testing import CliRunner
 
 import flowsurv
 from flowsurv import FlowSurvError
+from flowsurv.checkpoint.card import Parent
+from flowsurv.checkpoint.store import load_checkpoint
 from flowsurv.cli.main import cli
 from flowsurv.evaluate import evaluate, heldout_evaluation
 from flowsurv.reporting.study_report import write_study
@@ -138,6 +141,22 @@ def test_gliomas_are_scaled_by_their_type_and_a_grade_that_the_model_never_saw_i
     assert by_column.rows_of("genes")["survival_3y"].mean() < 0.3  # 15% lived.
     assert table.index[0] not in risks(by_column.rows, "clinical")
     assert any("grade 1" in note.text for note in by_column.notes)
+
+
+def test_the_patients_of_a_parent_model_are_not_scored(validated, strangers):
+    parent = load_checkpoint("tcga-luad")
+    record = Parent(title="Lung", name="tcga-luad", identity=parent.identity)
+    shared = {"P030": parent.patients.index[0]}
+    clinical, genes = (
+        pd.read_csv(strangers / name, index_col=0).rename(shared) for name in ("patients.csv", "genes.csv")
+    )
+
+    def scored(record):
+        child = replace(validated.model, card=validated.model.card.model_copy(update={"parent": record}))
+        return evaluate(child, clinical, genes=genes, time_unit="months")
+
+    assert set(risks(scored(record).rows, "genes")) == set(genes.index) - {shared["P030"]}
+    assert "parent-unknown" in kinds(scored(record.model_copy(update={"identity": "another"})))
 
 
 def test_bags_of_another_encoder_are_refused(small_cohort, tmp_path):
