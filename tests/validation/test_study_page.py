@@ -12,6 +12,7 @@ import pytest
 from typer.testing import CliRunner
 
 from flowsurv.cli.main import cli
+from flowsurv.training.settings import Descent, Settings
 from tests.conftest import ROOT
 from tests.support import QUICK, write_cohort
 
@@ -41,8 +42,11 @@ def study(small_model, tmp_path_factory):
     shutil.copytree(small_model, folder / "tcga-luad")
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
-        for module in ("training.train", "comparison.run"):
-            patch.setattr(f"flowsurv.{module}.Settings", lambda: QUICK)
+        patch.setattr("flowsurv.training.presets.Settings", lambda **given: Settings(**given) if given else QUICK)
+        patch.setattr(
+            "flowsurv.comparison.network_baselines._DESCENT",
+            Descent(steps=2, batch=32, learning_rate=2e-4, weight_decay=0),
+        )
         for line in examples("sh").splitlines():
             result = CliRunner().invoke(cli, shlex.split(line)[1:], catch_exceptions=False)
             assert result.exit_code == 0, result.output
