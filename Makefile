@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
-MODELS := simulated tcga-blca tcga-brca tcga-coadread tcga-gbmlgg tcga-luad tcga-ucec
+BENCHMARK := tcga-blca tcga-brca tcga-gbmlgg tcga-luad tcga-ucec
+FURTHER := $(addprefix tcga-,coadread-hipt hnsc kirc kirp lihc lusc paad skcm stad)
+MODELS := $(BENCHMARK) $(FURTHER) tcga-coadread simulated
 
-.PHONY: run test lint benchmark example gene-names $(MODELS:%=model-%) $(MODELS:%=comparison-%)
+.PHONY: run test lint benchmark example gene-names shipped $(MODELS:%=model-%) $(MODELS:%=comparison-%)
 
 run: .venv/.ready
 	$(BIN)/flowsurv app $(ARGS)
@@ -25,18 +27,40 @@ benchmark: .venv/.ready-dev .venv/lazyslide/.ready
 	.venv/lazyslide/bin/pip install lazyslide==0.13.0
 	touch $@
 
-# make model-NAME rebuilds a shipped model. tcga-coadread also needs TILES=<folder of Kather's tiles>.
-# REFERENCES=<folder of raw RNA tables> lets it take one raw sample. Both apply when cohorts/NAME is first built.
-$(MODELS:%=model-%): model-%: .venv/.ready
-	test -d cohorts/$* || $(BIN)/flowsurv data get $* --out cohorts/$* $(if $(TILES),--tiles "$(TILES)") \
-		$(if $(REFERENCES),--references "$(REFERENCES)")
+# make shipped rebuilds every shipped model and its comparison. It resumes where it stopped; to begin again, delete
+# build/ and comparisons/. make model-NAME and make comparison-NAME rebuild one. These say where the other inputs are:
+#   TILES       the folder of Kather's tiles, for tcga-coadread
+#   REFERENCES  a folder of raw RNA tables, and MEDIANS each gene's median in each cancer, so that models take raw RNA
+#   PEERS       other models' held-out risks on the five benchmark cohorts
+# The first three apply when cohorts/NAME is first built.
+shipped: $(MODELS:%=build/%.model) $(MODELS:%=build/%.comparison)
+
+build/%.model:
+	$(MAKE) model-$*
+	mkdir -p build && touch $@
+
+build/%.comparison: build/%.model
+	$(MAKE) comparison-$*
+	touch $@
+
+option = $(if $(2),--$(1) "$(2)")
+
+$(MODELS:%=cohorts/%): cohorts/%: | .venv/.ready
+	$(BIN)/flowsurv data get $* --out $@ $(call option,tiles,$(TILES)) \
+		$(call option,references,$(REFERENCES)) $(call option,medians,$(MEDIANS))
+
+$(MODELS:%=model-%): model-%: | cohorts/%
 	$(BIN)/flowsurv train cohorts/$* --out checkpoints/$* --overwrite
 
-# After make model-NAME. PEERS=<file of other models' held-out risks> adds their paired rows.
-$(MODELS:%=comparison-%): comparison-%: .venv/.ready
-	$(BIN)/flowsurv compare cohorts/$* --out comparisons/$* $(if $(PEERS),--peers "$(PEERS)")
-	mkdir -p checkpoints/comparisons/$*
-	cp comparisons/$*/*.csv checkpoints/comparisons/$*
+EXPERIMENTS = baselines fills hospitals ablations missing
+$(BENCHMARK:%=comparison-%): EXPERIMENTS += paper
+$(BENCHMARK:%=comparison-%): ARGS += $(call option,peers,$(PEERS))
+comparison-tcga-blca comparison-tcga-luad: EXPERIMENTS += paper-ablations
+
+$(MODELS:%=comparison-%): comparison-%: | cohorts/%
+	$(BIN)/flowsurv compare cohorts/$* --out comparisons/$* $(EXPERIMENTS:%=--only %) $(ARGS)
+	rm -rf checkpoints/comparisons/$* && mkdir -p checkpoints/comparisons/$*
+	cp comparisons/$*/*.csv comparisons/$*/*.json checkpoints/comparisons/$*
 
 example: .venv/.ready
 	$(BIN)/python -m flowsurv.cohorts.public.example

@@ -82,8 +82,11 @@ def compare_fills(fit: Fit, encoded: Encoded, test: Dataset, fold: int, settings
     assert isinstance(model, StandardModel)
     real, own = (values.mean(0).transpose(0, 1) for values in real_and_recovered(encoded))
     learned = outcomes.unseen(real_and_recovered(fit.encoded)[0]).transpose(0, 1)
+    paired = learned[:, fit.encoded.having("slide+genes")]
+    # The score counts as much as the first component, and the components in proportion to their share of the data.
+    scale = torch.cat([1 / paired[..., :1].std(1).clamp(min=1e-6), paired[..., 1:].std(1)], -1)
     with seeded(seed):
-        vae = ConditionalVae(learned[:, fit.encoded.having("slide+genes")], settings.steps)
+        vae = ConditionalVae(paired, settings.steps)
         fills = {
             FLOW: _Fill(own[:, :, None] + model.error_flow.sample(own, _DRAWS), own),
             "Gaussian": _Fill(own[:, :, None] + model.error_flow.sample(own, _DRAWS, bend=False), own),
@@ -99,8 +102,8 @@ def compare_fills(fit: Fit, encoded: Encoded, test: Dataset, fold: int, settings
         scored = score_ensemble(Ensemble([filled[0]], [filled[1]]), test, fold, CURVE_MONTHS)
         for missing in (SLIDE, GENES):
             errors = {
-                "squared_error": (fill.point - real)[missing].square().mean(-1).cpu().numpy(),
-                "energy_score": energy_score(fill.draws[missing], real[missing]).cpu().numpy(),
+                "squared_error": ((fill.point - real)[missing] * scale[missing]).square().mean(-1).cpu().numpy(),
+                "energy_score": energy_score(*(x[missing] * scale[missing] for x in (fill.draws, real))).cpu().numpy(),
             }
             inputs = MODALITIES[1 - missing]
             tables.append(scored[scored["observed"] == inputs].assign(inputs=inputs, method=name, **errors))

@@ -1,29 +1,27 @@
 """Fit the readout on training patients, each seen through the one member that left them out."""
 
-from statistics import NormalDist
-
 import torch
 from torch import Tensor
 
 from flowsurv.input_sets import MODALITIES, input_sets, members_of, set_name
 from flowsurv.model.fold import Encoded, FoldModel, wanted
-from flowsurv.model.readout import BAND, CLINICAL, LEVELS, NETWORK, SETS
+from flowsurv.model.readout import BAND, CLINICAL, LEVELS, NETWORK, PARTS, SETS
 from flowsurv.training.linear import cox
 from flowsurv.training.outcomes import Outcomes
 from flowsurv.training.settings import Settings
 from flowsurv.training.timeline import fit_baseline
 
 MIN_PAIRS = 8
-_BAND_SDS = NormalDist().inv_cdf(0.5 + BAND / 2)
 _PATIENTS_FOR_BANDS = 300
 _PATIENTS_AT_ONCE = 32
 _LEAST_GAIN = 0.05
 """As a share of the starting gain. A modality with no signal fades out, and is never turned upside down."""
 _EVIDENCE = 3.0
-"""The log-likelihood that the network must add to the linear scores before it is used at all."""
+"""The log-likelihood that the network must add before it is used, or free gains before they leave the usual ones."""
 _LINEAR_GAINS = {"slide+genes": (0.6, 0.8), "slide": (0.8, 0.8), "genes": (0.0, 0.8)}
 """Of the slide's and the genes' scores, before calibration. A recovered slide score was found to add nothing."""
-_BESIDE_CLINICAL = 0.75
+_BESIDE_CLINICAL = 0.65
+_FREE_SD = 0.5
 
 
 def seen_sets(encoded: Encoded) -> list[str]:
@@ -38,18 +36,23 @@ def fit_gains(model: FoldModel, encoded: Encoded, outcomes: Outcomes, settings: 
     readout.centre[row, :, 0] = parts[:, having].mean(1).nan_to_num()
     unseen, own = outcomes.unseen(parts - readout.centre[row]), outcomes[rows]
 
-    def fitted(start: Tensor) -> tuple[Tensor, float]:
-        used = start > 0
-        together = settings.slope_sd**2 * start[used].outer(start[used])
-        covariance = together + settings.gain_sd**2 * torch.eye(len(together)).to(start)
+    def fitted(start: Tensor, gain_sd: float) -> tuple[Tensor, float]:
+        """The linear parts' gains move together and each by `gain_sd`; the network's moves freely."""
+        used, linear = start > 0, start * ~is_network
+        alone = torch.where(is_network, _FREE_SD, gain_sd) ** 2
+        covariance = (settings.slope_sd**2 * linear.outer(linear) + alone.diag())[used][:, used]
         gains, merit = cox(unseen[rows][:, used], own.time, own.event, covariance.inverse(), start[used])
         return start.masked_scatter(used, gains.maximum(_LEAST_GAIN * start[used])), merit
 
-    start = _starting_gains(name).to(unseen)
-    gains, merit = fitted(start)
-    if model.sizes.kind == "standard" and start[NETWORK]:
-        linear, linear_merit = fitted(start * (torch.arange(len(start), device=start.device) != NETWORK))
-        gains = gains if merit > linear_merit + _EVIDENCE else linear
+    start, is_network = _starting_gains(name).to(unseen), torch.arange(len(PARTS), device=model.device) == NETWORK
+    starts = [start * ~is_network, start] if model.sizes.kind == "standard" and start[NETWORK] else [start]
+    # From the plainest fit to the freest: each freedom must earn its place.
+    fits = [
+        (*fitted(own_start, sd), with_network + freed)
+        for with_network, own_start in enumerate(starts)
+        for freed, sd in enumerate((settings.gain_sd, _FREE_SD))
+    ]
+    gains = max(fits, key=lambda fit: fit[1] - _EVIDENCE * fit[2])[0]
     readout.gains[row] = gains
     return unseen @ gains
 
@@ -78,14 +81,16 @@ def calibrate_bands(model: FoldModel, encoded: Encoded, outcomes: Outcomes) -> N
         rows = (encoded.having(full) & outcomes.left_out).nonzero()[:_PATIENTS_FOR_BANDS, 0]
         if len(rows) >= MIN_PAIRS:
             chosen, own = encoded[rows], outcomes[rows]
-            moved = own.unseen(model.risk(chosen, full) - model.risk(chosen, name)).abs()
+            moved = own.unseen(model.risk(chosen, full) - model.risk(chosen, name))
             shifts = torch.cat([model.shifts(encoded[part], name) for part in rows.split(_PATIENTS_AT_ONCE)], 1)
-            reach = _BAND_SDS * own.unseen(shifts).std(-1)
-            model.readout.spread[SETS.index(name)] = (moved / reach.clamp(min=1e-6)).quantile(BAND)
+            ends = torch.tensor([0.5 - BAND / 2, 0.5 + BAND / 2]).to(shifts)
+            lower, upper = shifts.transpose(0, 1).flatten(1).quantile(ends, dim=1)
+            reach = torch.where(moved > 0, upper, -lower).clamp(min=1e-6)
+            model.readout.spread[SETS.index(name)] = (moved.abs() / reach).quantile(BAND)
 
 
 def _starting_gains(inputs: str) -> Tensor:
-    start = torch.zeros(4)
+    start = torch.zeros(len(PARTS))
     if measured := set_name(set(members_of(inputs)) - {"clinical"}):
         start[:CLINICAL] = torch.tensor([*_LINEAR_GAINS[measured], 1.0])
     if "clinical" in inputs:

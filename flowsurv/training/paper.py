@@ -16,7 +16,7 @@ from flowsurv.training.prepare import Slides, halved
 from flowsurv.training.settings import Settings
 from flowsurv.training.timeline import bin_edges
 
-_PATIENCE = 5
+_PATIENCE = 10
 """Epochs."""
 _PATIENTS_FOR_SLOPES = 64
 

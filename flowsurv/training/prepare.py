@@ -15,7 +15,7 @@ from flowsurv.training.linear import Ridge, principal_axes, row_length, unit_gai
 from flowsurv.training.outcomes import Outcomes
 
 _TILES_FOR_AXES = 20_000
-_TILES_SAMPLED, _VALUES_SAMPLED = 200_000, 60_000_000
+_TILES_SAMPLED, _VALUES_SAMPLED = 400_000, 60_000_000
 _FAMILIAR = 0.98
 _MARGIN = 1.25
 """The axes were fitted to the training tiles, so new tiles of the same kind lie a little further from them."""

@@ -42,7 +42,7 @@ class Settings(Descent):
     """These two are for the paper's model: its most passes over the patients, and a limit on a bag's random tiles."""
 
     slope_sd: PositiveFloat = 0.5
-    gain_sd: PositiveFloat = 0.15
+    gain_sd: PositiveFloat = 0.07
     """Calibration's prior: how far an input set's gains may move together, and each by itself."""
 
     @field_validator("loss_weights", "kind_variance")

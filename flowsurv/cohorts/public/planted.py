@@ -5,7 +5,7 @@
 | `focus` | Higher where 1–2% of a slide's tiles are of a rare kind. The bag's mean hides them. |
 | `interaction` | A gene programme, with a sign that depends on the slide's subtype. |
 | `u-shape` | The square of a gene programme. |
-| `two-peaked` | A gene programme that, given the slide, is either high or low. |
+| `two-peaked` | A gene programme. Given the slide, it and three others are either all high or all low. |
 
 Every kind has all the harmless structure too: tissues in varying shares, a rare artefact, and further programmes.
 """
@@ -72,7 +72,8 @@ def plant(
     activity = rng.normal(size=(patients, _PROGRAMMES))
     activity[:, 1] = 0.8 * (shares[:, 0] - shares[:, 0].mean()) / shares[:, 0].std() + 0.6 * activity[:, 1]
     if kind == "two-peaked":
-        activity[:, 0] = 0.3 * (2 * subtype - 1) + 0.93 * rng.choice([-1, 1], patients) + 0.2 * activity[:, 0]
+        peak = 0.3 * (2 * subtype - 1) + 0.93 * rng.choice([-1, 1], patients)
+        activity[:, ::2] = peak[:, None] + 0.2 * activity[:, ::2]
     owner, loading = np.arange(genes) % _PROGRAMMES, rng.uniform(0.5, 0.9, genes)
     values = activity[:, owner] * loading + rng.normal(size=(patients, genes)) * np.sqrt(1 - loading**2)
     names = np.array([f"SIMGENE{number + 1}" for number in range(genes)])

@@ -59,7 +59,7 @@ def simulate_patient(seed: int, number: int) -> Patient:
     activity = rng.normal(size=len(GROUPS))
     activity[0] = 0.8 * lesion + 0.6 * activity[0]
     activity[2] = 0.8 * glands + 0.6 * activity[2]
-    loading = np.linspace(0.5, 0.9, 40) * np.resize([1, -1], 40)
+    loading = np.linspace(0.5, 0.9, 40) * np.resize([1, 1, 1, -1], 40)
     genes = activity[:, None] * loading + rng.normal(size=(len(GROUPS), 40)) * np.sqrt(1 - loading**2)
     risk = 0.8 * lesion + 0.5 * activity[0] - 0.5 * activity[1]
     death, last_seen = 60 * rng.weibull(1.2) * np.exp(-risk / 1.2), rng.uniform(12, 120)

@@ -13,7 +13,7 @@ from flowsurv.training.prepare import Slides
 
 _LEAST_TILES = 32
 """In the median bag. In smaller bags no focus is rare, and pooling would tell the network how many tiles there are."""
-_ROUNDS, _SEEDS, _ITERATIONS = 2, 32, 10
+_ROUNDS, _SEEDS, _ITERATIONS = 3, 23, 10
 _ALIKE, _FIRES = 0.7, 3.0
 _FALSE_ALARM = 1e-3
 
@@ -60,18 +60,33 @@ def find_detectors(slides: Slides, count: int) -> Tensor:
     whiten = torch.linalg.solve_triangular(factor, eye, upper=False).T
     tiles = tiles @ whiten
 
-    unusual, directions, strengths = tiles.norm(dim=1), [], []
+    lengths, directions, strengths = tiles.square().sum(1), [], []
+    unusual, known = lengths - lengths.mean(), tiles[:0].T
     for _ in range(_ROUNDS):
-        found, strength = _climb(tiles, normalize(tiles[unusual.topk(min(_SEEDS, len(tiles))).indices]).T)
+        # The long tiles lean towards a rare kind together, even where no single one stands out.
+        lean = (lengths - lengths.mean()) @ tiles
+        seeds = torch.cat(
+            [(lean - known @ (known.T @ lean))[None], tiles[unusual.topk(min(_SEEDS, len(tiles))).indices]]
+        )
+        found, strength = _climb(tiles, normalize(seeds).T)
         # A direction can be bent to fit chance outliers, the better the more features there are.
-        real = strength > 4 + 2 * tiles.shape[1] ** 0.5
+        real = strength > 1 + 1.25 * tiles.shape[1] ** 0.5
         directions.append(found[:, real])
         strengths.append(strength[real])
+        if not real.any():
+            break
         unusual = unusual * ~(tiles @ found[:, real] > _FIRES).any(1)
+        known = _span(torch.cat(directions, 1))
     found = torch.cat(directions, 1)[:, torch.cat(strengths).argsort(descending=True, stable=True)]
     distinct = found[:, ~((found.T @ found).triu(1) > _ALIKE).any(0)][:, :count]
     detectors[:, : distinct.shape[1]] = slides.gain[:, None] * (whiten @ distinct)
     return detectors
+
+
+def _span(directions: Tensor) -> Tensor:
+    """Orthonormal axes for unit vectors of which many are nearly the same."""
+    axes, lengths, _ = torch.linalg.svd(directions, full_matrices=False)
+    return axes * (lengths > 0.5)
 
 
 def _climb(tiles: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
