@@ -21,7 +21,7 @@ def in_full(card: Card, predictions: Predictions, explanation: Explanation | Non
     lines = []
     for p in predictions:
         years = ", ".join(f"{year} y {value:.0%}" for year in (1, 3, 5) if (value := p.at(12 * year)) is not None)
-        median = f"not reached by {p.times[-1]:.0f}" if p.median is None else f"{p.median:.0f}"
+        median = f"not reached by {p.times[-1]:.0f}" if p.median is None else f"{p.median:.1f}"
         grave = [note for note in p.notes if note.severity == Severity.UNRELIABLE]
         lines += [
             f"{p.case_id}, from {p.inputs}" + (f" ({p.recovered} recovered)" if p.recovered else ""),
