@@ -1,4 +1,4 @@
-"""Gene input: `speed` against pandas, `memory`, and `agreement` of raw RNA with the table. See docs/genes.md."""
+"""Gene input: `speed` and `memory` (docs/genes.md), and `agreement` of raw RNA with the table (docs/rna.md)."""
 
 import resource
 import statistics
@@ -137,7 +137,7 @@ def leave_one_out(model: flowsurv.Model, path: Path, peers: pd.DataFrame) -> lis
             references = {name: summarise(values.drop(patient), unit, peers.drop(patient))}
             card = model.card.model_copy(update={"rna": model.card.rna.model_copy(update={"references": references})})
             values.loc[[patient]].T.dropna().to_csv(Path(folder) / "sample.csv")
-            samples += read_genes(replace(model.checkpoint, card=card), Path(folder) / "sample.csv")
+            samples += read_genes(replace(model.checkpoint, card=card), Path(folder) / "sample.csv", reference=name)
     return samples
 
 

@@ -62,7 +62,7 @@ def predict(
         bool, typer.Option("--same-patient", help="Join inputs that are named after different patients.")
     ] = False,
     other_cancer: Annotated[
-        bool, typer.Option("--other-cancer", help="Score a TCGA patient of another cancer than the model's.")
+        bool, typer.Option("--other-cancer", help="Score a patient whose barcode or RNA shows another cancer.")
     ] = False,
     json: AsJson = False,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write the results to this new folder.")] = None,

@@ -159,7 +159,7 @@ def load_cohort(
         values = genes_by_patient(parts, cohort.roster, notes, cohort.headers)
         species = species or species_of(parts)
         groups = _groups(list(values.columns), cohort.folder)
-        values, rna = scale_rna(values, cohort.patients, cohort.folder, cohort.description.rna_unit)
+        values, rna = scale_rna(values, cohort.patients, cohort.folder, cohort.description.rna_unit, notes)
     cohort = cohort.with_genes(values, notes)
     covariates = cohort.description.covariates.seen_in(cohort.patients)
     if same := [name for name in cohort.description.covariates.names if name not in covariates.names]:

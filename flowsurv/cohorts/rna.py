@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from flowsurv.errors import FlowSurvError
+from flowsurv.errors import FlowSurvError, Note
 from flowsurv.files.tables import numbers, read_table
 from flowsurv.genes.hgnc import GeneNames
 from flowsurv.genes.names import RNA, split_feature
@@ -32,7 +32,7 @@ def reference_name(path: Path) -> str:
 
 
 def scale_rna(
-    genes: pd.DataFrame, patients: pd.DataFrame, folder: Path | None, unit: str | None
+    genes: pd.DataFrame, patients: pd.DataFrame, folder: Path | None, unit: str | None, notes: list[Note] | None = None
 ) -> tuple[pd.DataFrame, RnaScale]:
     """Each patient's values depend on that patient alone, so a scored fold has no say in the others' scaling."""
     columns = [name for name in genes if split_feature(name)[1] == RNA]
@@ -44,17 +44,11 @@ def scale_rna(
     if found.measure != Z_SCORES and len(columns) < MIN_GENES:
         return genes, RnaScale(unit=AS_GIVEN)
     if found.measure != Z_SCORES:
-        if (wrong := np.argwhere(found.impossible(rna.to_numpy()))).size:
-            row, column = wrong[0]
-            raise FlowSurvError(
-                f"The cohort's RNA reads as {found}, but {rna.index[row]} has {rna.iat[row, column]:g} for "
-                f"{split_feature(columns[column])[0]}, which cannot be a log. Correct that value, or give every "
-                "sample in one unit."
-            )
+        rna = _scalable(rna, found, [] if notes is None else notes)
         linear = found.linear(rna.to_numpy())
         references[TRAINING] = Reference.of(linear, found)
         rna = pd.DataFrame(own_depth(linear), rna.index, columns)
-        genes = pd.concat([genes.drop(columns=columns), rna], axis=1)[genes.columns]
+        genes = pd.concat([genes.drop(columns=columns), rna], axis=1)[genes.columns].dropna(how="all")
 
     symbols = [split_feature(column)[0] for column in columns]
     tables = _reference_tables(folder) if folder else {}
@@ -79,6 +73,22 @@ def scale_rna(
     tissues = [name for name in medians if name != SPREAD and not name.startswith(OWN)]
     atlas = Atlas.of(medians[tissues], [name for name in tissues if name in " ".join(own)]) if own else None
     return genes, RnaScale(unit=found.name, references=references, types=types, gdc=gdc, atlas=atlas)
+
+
+def _scalable(rna: pd.DataFrame, unit: Unit, notes: list[Note]) -> pd.DataFrame:
+    """The patients whose raw values are enough to tell their depth. A value that the unit rules out is refused."""
+    if (wrong := np.argwhere(unit.impossible(rna.to_numpy()))).size:
+        row, column = wrong[0]
+        raise FlowSurvError(
+            f"The cohort's RNA reads as {unit}, but {rna.index[row]} has {rna.iat[row, column]:g} for "
+            f"{split_feature(rna.columns[column])[0]}, which cannot be a log. Correct that value, or give every "
+            "sample in one unit."
+        )
+    counts = rna.count(axis=1)
+    few = counts[counts < min(MIN_GENES, counts.max() / 2)]
+    text = "The RNA of {} is left out: its {} genes are too few to tell how deeply it was read."
+    notes += [Note("too-few-genes", text.format(patient, count)) for patient, count in few.items()]
+    return rna.drop(index=few.index)
 
 
 def _reference_tables(folder: Path) -> dict[str, Path]:

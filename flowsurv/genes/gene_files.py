@@ -4,6 +4,7 @@ import shutil
 import tarfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -14,7 +15,7 @@ from flowsurv.files.tables import Source
 from flowsurv.files.text_files import ALWAYS_ALLOWED, MAX_BYTES, reading
 from flowsurv.runtime.paths import CLUTTER
 
-Paths = Source | pd.Series | Iterable[Source | pd.Series]
+Paths: TypeAlias = Source | pd.Series | Iterable[Source | pd.Series]
 """Files and folders, or tables. A Series is one sample's values by gene."""
 
 _NOT_DATA = ("MANIFEST.txt", "annotations.txt", *CLUTTER)

@@ -164,7 +164,7 @@ def _genes_as_rows(
     """`owners` is the column that names each row's sample, if a header says so."""
     headers = [plain_name(name) for name in table.header]
     columns, names = (
-        may_hold_values(table, rows, [*names, *[owners] * (owners is not None)]),
+        may_hold_values(table, rows, names if owners is None else [*names, owners]),
         name_columns(table, rows, names),
     )
     if chosen := next((name for name in VALUE_COLUMNS if name in headers), ""):

@@ -67,7 +67,7 @@ def read_variants(table: Table, find: Finder) -> Profiles:
     headers = [plain_name(name) for name in table.header]
     sample, genes = sample_column(headers), _columns(headers, _GENE_COLUMNS)
     effects = [i for pattern in _EFFECT_COLUMNS for i in _columns(headers, pattern)]
-    columns = [*[sample] * (sample is not None), *genes, *effects]
+    columns = [i for i in (sample, *genes, *effects) if i is not None]
     if sample is None or not effects:
         _check_recognised(table, columns, sample is not None, bool(effects))
     rows = table.read(columns, columns)

@@ -11,8 +11,10 @@ from flowsurv.genes.tissues import Atlas, Likeness, in_words
 from flowsurv.identifiers import barcode
 
 OTHER_CANCER = "other-cancer"
-_LEANS_NORMAL, _LEANS, _CLEAR = 0.05, 0.1, 0.18
+_LEANS, _CLEAR = 0.1, 0.18
 """By how much another tissue's correlation must lead that of the model's cancer for a warning, and for a verdict."""
+_FOR_NORMAL = (0.05, 0.14)
+"""The same for a normal tissue, which tumours resemble less often than they do other tumours."""
 _LYMPHOID = ("DLBC", "THYM")
 """Any tumour that is full of lymphocytes, or was taken from a lymph node, looks like these."""
 
@@ -85,10 +87,11 @@ def tissue_notes(atlas: Atlas, likeness: Likeness | None) -> list[Note]:
     if likeness.lead(cancer, own) > _CLEAR and cancer not in _LYMPHOID:
         return [Note(OTHER_CANCER, compared(closest), Severity.UNRELIABLE)]
     lead, normal = likeness.lead(closest, own), closest in atlas.normals
-    if lead <= (_LEANS_NORMAL if normal else _LEANS):
+    leans, clear = _FOR_NORMAL if normal else (_LEANS, _CLEAR)
+    if lead <= leans:
         return []
     doubt = "It may hold little or no tumour" if normal or cancer in _LYMPHOID else "Check the diagnosis"
     verdict, severity = (
-        (", so do not rely on this result", Severity.UNRELIABLE) if lead > _CLEAR else ("", Severity.WARNING)
+        (", so do not rely on this result", Severity.UNRELIABLE) if lead > clear else ("", Severity.WARNING)
     )
     return [Note("normal-tissue" if normal else "other-tissue", f"{compared(closest)} {doubt}{verdict}.", severity)]

@@ -49,7 +49,7 @@ def resembles(genes: Paths, models: Iterable[str] | None = None) -> Resemblance 
 
 
 def _likenesses(card: Card, genes: Paths) -> list[Likeness]:
-    scale, found = card.rna, []
+    scale, found = card.rna, list[Likeness]()
     symbols = [symbol for symbol, kind in map(split_feature, card.layout.genes) if kind == RNA]
     reference, lengths = next(iter(scale.references.values())), unpack(scale.lengths) if scale.lengths else None
     for parts in read_files(genes, find=GeneNames(symbols).find).values():

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ from flowsurv.prediction.population import tissue_notes
 from flowsurv.prediction.rna_references import BATCH, FAR, MIXED, OWN_REFERENCE, Choice, References, Rna, named
 from flowsurv.prediction.z_score_input import from_training_table, own_ranks, scored_among_themselves, training_ranks
 
-CancerType = str | Mapping[str, str] | pd.Series
+CancerType: TypeAlias = str | Mapping[str, str] | pd.Series
 """Every sample's, or each patient's by id."""
 
 _FAR_IN_RANKS = 2.25
@@ -171,7 +172,7 @@ class RnaPlacer:
         if not (batch or self.scale.types):
             return placed
         groups: dict[str | None, list[int]] = defaultdict(list)
-        for row in np.flatnonzero(~from_training_table(self.scalers, rna.values)):
+        for row in np.flatnonzero(~from_training_table(self.scalers, rna.values)).tolist():
             try:
                 if not placed[row].refusal:
                     groups[self._type_of(rna.names[row])].append(row)

@@ -11,6 +11,8 @@ from scipy.stats import spearmanr
 
 import flowsurv
 from flowsurv import FlowSurvError
+from flowsurv.cohorts.cohort import load_cohort
+from flowsurv.cohorts.public.gene_lengths import with_gene_lengths
 from flowsurv.identifiers import barcode
 from tests.support import QUICK, rewrite, write_cohort
 
@@ -152,6 +154,22 @@ def test_a_model_trained_on_counts_carries_its_own_reference(counted, tmp_path):
     assert p.risk == pytest.approx(
         model.heldout.set_index(["case_id", "inputs"]).at[("P031", "genes"), "risk"], abs=1e-3
     )
+
+
+def test_a_cohorts_sample_with_few_genes_is_left_out_and_changes_no_other(counted):
+    table, folder = pd.read_csv(counted[0] / "genes.csv", index_col=0), counted[0]
+    table.iloc[0, 4:] = np.nan
+    whole, found = load_cohort(folder), load_cohort(folder, genes=table)
+    pd.testing.assert_frame_equal(found.genes, whole.genes.drop(index=table.index[0]))
+    assert [table.index[0] in note.text for note in found.notes if note.kind == "too-few-genes"] == [True]
+
+
+def test_a_cache_that_cannot_be_written_costs_only_the_gene_lengths(lung, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()  # No folder can be made in it, even by root.
+    monkeypatch.setenv("FLOWSURV_CACHE", str(tmp_path / "file" / "cache"))
+    scale, notes = lung[0].card.rna.model_copy(update={"lengths": None}), []
+    assert with_gene_lengths(scale, lung[0].card.layout.genes, notes) == scale
+    assert [note.kind for note in notes] == ["no-gene-lengths"]
 
 
 def test_a_scored_folds_counts_have_no_say_in_its_model(counted, tmp_path):
