@@ -1,6 +1,7 @@
 """Feature names: `SYMBOL_kind`, where a bare symbol means RNA."""
 
 import re
+from functools import lru_cache
 
 KINDS = RNA, CNV, MUT = ("rnaseq", "cnv", "mut")
 KIND_NAMES = {RNA: "RNA", CNV: "copy number", MUT: "mutations"}
@@ -22,6 +23,7 @@ def stated_kind(name: str) -> str | None:
     return kind.lower() if symbol and kind.lower() in KINDS else None
 
 
+@lru_cache(maxsize=2**17)
 def split_feature(name: str) -> tuple[str, str]:
     """(symbol, kind), in their standard letter case."""
     name = name.strip().upper()

@@ -54,16 +54,16 @@ class GeneImputer(nn.Module):
         for kind in self.kinds.unique().tolist():
             columns = self.kinds == kind
             rows = known[:, columns].any(1)
-            x, f, loadings = scaled[rows][:, columns], factors[rows], self.loadings[columns]
-            weighted = x / self._noise()[columns]
+            f, weights = factors[rows], columns / self._noise()
+            weighted = self.loadings * weights[:, None]
             # Each patient's own part of the loadings is taken out, or chance would look like information.
-            evidence = weighted @ loadings - f * (weighted * x).sum(1, keepdim=True) / count
-            strength, axes = torch.linalg.eigh(loadings.T @ (loadings / self._noise()[columns, None]))
+            evidence = (scaled @ weighted - factors * (scaled.square() @ weights)[:, None] / count)[rows]
+            strength, axes = torch.linalg.eigh(self.loadings.T @ weighted)
             whiten = axes * torch.where(strength > _FAINT, strength.rsqrt(), 0)
             seen = evidence @ whiten
             view = torch.linalg.solve(f.T @ f + torch.eye(FACTORS).to(f), f.T @ seen)
             rest = seen - f @ view
-            variance, directions = torch.linalg.eigh(rest.T @ rest / max(len(x) - FACTORS, 1))
+            variance, directions = torch.linalg.eigh(rest.T @ rest / max(len(f) - FACTORS, 1))
             excess = whiten @ directions * (variance - 1).clamp(min=0).sqrt()
             self.view[kind], self.blur[kind] = whiten @ view.T, excess @ excess.T
 
