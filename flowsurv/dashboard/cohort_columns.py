@@ -106,8 +106,8 @@ def choose_columns(tables: Sequence[Path], prefix: str, may_lack_outcomes: bool 
         )
 
     def choose(label: str, name: str, default: str | None, labels: Mapping[str, str], **options: Any) -> Any:
-        options = {"options": list(labels), "format_func": labels.get, "width": _WIDTH} | options
-        return kept(st.selectbox, label, f"{prefix}.{name}", default, **options)
+        look: dict[str, Any] = {"options": list(labels), "format_func": labels.get, "width": _WIDTH}
+        return kept(st.selectbox, label, f"{prefix}.{name}", default, **look | options)
 
     with st.container(horizontal=True):
         column("id")

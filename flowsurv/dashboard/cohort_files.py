@@ -11,7 +11,7 @@ from flowsurv.errors import FlowSurvError
 from flowsurv.files.tables import Table, is_number
 from flowsurv.genes.gene_files import ARCHIVES
 from flowsurv.genes.hgnc import human_genes
-from flowsurv.genes.mutations import is_maf
+from flowsurv.genes.mutations import lists_variants
 from flowsurv.genes.names import stated_kind
 from flowsurv.slides.bags import is_bag
 from flowsurv.slides.sources import SLIDE_SUFFIXES
@@ -57,7 +57,7 @@ def _kind_of_table(table: Table) -> str:
     keys = [column_key(header) for header in table.header]
     if len(keys) < 2 or table.path.suffix.lower().endswith("json"):
         raise FlowSurvError(f"{table.name} holds no table.")
-    if is_maf(table):
+    if lists_variants(table, None):
         return "mutations"
     if {"file_name", "sample_id"} <= set(keys):
         return "sample_sheet"

@@ -67,7 +67,7 @@ def _choose_kind(group: list[Path], usual: str, reason: str) -> str:
     names = [path.relative_to(workspace().uploads[DRAFT]).as_posix() for path in group]
     label = names[0] if len(group) == 1 else f"{len(group)} files: {some(names, 2)}"
     name = f"{DRAFT}.kind of {names[0] if len(group) == 1 else usual}"
-    look = {"format_func": KINDS.get, "label_visibility": "collapsed", "width": 240}
+    look: dict[str, Any] = {"format_func": KINDS.get, "label_visibility": "collapsed", "width": 240}
     with st.container(horizontal=True, vertical_alignment="center"):
         kind = kept(st.selectbox, label, name, usual, options=list(KINDS), **look)
         st.markdown(f":red[{plain(reason)}]" if reason and kind == UNUSED else plain(label))
@@ -101,11 +101,17 @@ def _encoded_slides(files: dict[str, list[Path]]) -> list[Path] | None:
     if not (slides := [path for path in files["slides"] if not bag_stems(path) & bags]):
         return []
     job = space.jobs.get(ENCODE)
-    options = {"disabled": bool(job and job.running), "on_change": partial(forget_job, ENCODE)}
+    options: dict[str, Any] = {"disabled": bool(job and job.running), "on_change": partial(forget_job, ENCODE)}
     with st.container(horizontal=True, vertical_alignment="bottom"):
         recipe = _choose_recipe(**options)
-        bounds = {"min_value": GIVEN_MPP[0], "max_value": GIVEN_MPP[1], "step": 0.05, "format": "%.3f", "value": None}
-        look = {"placeholder": "As the files say", "width": 190}
+        bounds: dict[str, Any] = {
+            "min_value": GIVEN_MPP[0],
+            "max_value": GIVEN_MPP[1],
+            "step": 0.05,
+            "format": "%.3f",
+            "value": None,
+        }
+        look: dict[str, Any] = {"placeholder": "As the files say", "width": 190}
         mpp = kept(st.number_input, "Microns per pixel", f"{DRAFT}.mpp", **bounds, **look, **options)
     if recipe is None:
         return None
@@ -135,7 +141,10 @@ def _choose_recipe(**options: Any) -> Recipe | None:
                 recipes[name] = recipe
     used = st.session_state["model"]
     usual = used if used in recipes and not card_of(found[used]).cohort.simulated else None
-    look = {"format_func": lambda name: f"{model_title(found[name])} ({recipes[name].encoder})", "width": 480}
+    look: dict[str, Any] = {
+        "format_func": lambda name: f"{model_title(found[name])} ({recipes[name].encoder})",
+        "width": 480,
+    }
     look |= {"placeholder": "Choose the model", "help": "Every model with the same encoder can then score them."}
     name = kept(
         st.selectbox, "Encode the slides for", f"{DRAFT}.model", usual, options=recipes, index=None, **look, **options

@@ -87,7 +87,7 @@ def _gene_options(model: Model, name: str, folder: Path) -> dict[str, Any]:
 def _study(model: Model, whole: Evaluation, title: str, cohort: str | None, wording: Wording) -> None:
     """`cohort` is None for the held-out patients."""
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        look = {"options": whole.sets, "format_func": inputs_label, "width": 220}
+        look: dict[str, Any] = {"options": whole.sets, "format_func": inputs_label, "width": 220}
         inputs = kept(st.selectbox, "Inputs", "inputs", usual_set(whole.sets), **look)
         parts = subgroups(whole.rows, whole.covariates)
         offered = [name for name, chosen in parts.items() if chosen[whole.rows["inputs"] == inputs].any()]

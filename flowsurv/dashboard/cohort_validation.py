@@ -1,6 +1,7 @@
 """The Cohort page's tabs that hold a model against outcomes: validation, added value, calibration and its repair."""
 
 from functools import partial
+from typing import Any
 
 import pandas as pd
 import streamlit as st
@@ -81,7 +82,7 @@ def by_fifths(result: Evaluation, inputs: str, scope: Scope) -> None:
         st.info("The follow-up or the model's curves end within a year, so calibration is not estimable.")
         return
     chart, side = st.columns([3, 2], gap="medium")
-    look = {"format_func": lambda name: f"{months[name] / 12:g} y", "required": True}
+    look: dict[str, Any] = {"format_func": lambda name: f"{months[name] / 12:g} y", "required": True}
     column = side.segmented_control("Survival at", list(months), default=list(months)[:2][-1], **look)
     month, predicted = months[column], rows[column].to_numpy(float)
     table = calibration_table(rows, predicted, month)

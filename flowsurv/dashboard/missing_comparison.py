@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import streamlit as st
@@ -87,7 +88,12 @@ def recovery(tables: Comparison, scope: Scope) -> None:
         return
     st.subheader("Against other ways to fill the gap", anchor=False)
     choices = {"genes": "Genes from the slide", "slide": "Slide from the genes"}
-    options = {"options": list(choices), "format_func": choices.get, "required": True, "label_visibility": "collapsed"}
+    options: dict[str, Any] = {
+        "options": list(choices),
+        "format_func": choices.get,
+        "required": True,
+        "label_visibility": "collapsed",
+    }
     lost = kept(st.segmented_control, "Recover", "recovered", "genes", **options)
     rows = tables.recovery[tables.recovery["inputs"] != lost]
     rows = rows.assign(words=[interval(*row) for row in rows[["value", "lower", "upper"]].to_numpy()])

@@ -1,6 +1,6 @@
 """Pieces that the pages about cohorts and models share."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NoReturn, Self, TypeVar
@@ -122,13 +122,16 @@ def computed(
         space.jobs[name] = job = Job(task, lambda job: work(job.report), name)
         return job
 
+    def forget() -> None:
+        space.memory.pop(name, None)
+
     job = space.remembered(name, key, start)
     with st.spinner(task):
         job.wait(0 if job.total else _QUICK_SECONDS)
     if job.running:
         show_progress(job)
     elif job.cancelled:
-        st.button("Cancelled. Start again", f"again-{name}", on_click=space.memory.pop, args=(name, None))
+        st.button("Cancelled. Start again", f"again-{name}", on_click=forget)
     elif job.error:
         show_question(job.error, wording)
     else:
@@ -136,7 +139,7 @@ def computed(
     return None
 
 
-def lazy_tabs(key: str, tabs: dict[str, Callable[[], None]]) -> None:
+def lazy_tabs(key: str, tabs: Mapping[str, Callable[[], None]]) -> None:
     """Only the open tab is computed."""
     for tab, draw in zip(st.tabs(list(tabs), key=f"tabs-{key}", on_change="rerun"), tabs.values(), strict=True):
         if tab.open:

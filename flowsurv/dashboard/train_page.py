@@ -26,8 +26,8 @@ def show() -> None:
     found, job = cohorts(), workspace().jobs.get(_JOB)
     form, report = st.columns([1, 3], gap="large")
     with form:
-        look = {"index": None, "placeholder": "Choose a cohort" if found else "None yet"}
-        changed = {"disabled": bool(job and job.running), "on_change": partial(forget_job, _JOB)}
+        look: dict[str, Any] = {"index": None, "placeholder": "Choose a cohort" if found else "None yet"}
+        changed: dict[str, Any] = {"disabled": bool(job and job.running), "on_change": partial(forget_job, _JOB)}
         name = kept(st.selectbox, "Cohort", "train.cohort", options=list(found), **look, **changed)
         st.page_link(page_file("data"), label="Bring in or download a cohort", icon=":material/upload:")
     wording = reading_wording(found[name], _CONTROLS) if name else NO_CONTROLS
