@@ -78,3 +78,12 @@ def test_embedding_many_slides_reports_each_one(encoder, tmp_path):
         "broken.svs": "failed",
     }
     assert len(flowsurv.read_bag(tmp_path / "bags" / "tiles.h5").features) == 1
+
+
+def test_the_names_of_the_first_release_keep_working(model, others):
+    import flowsurv.evaluate
+    from flowsurv.cluster import run_all
+
+    assert flowsurv.Settings(steps=200, sizes={"width": 32}).sizes.width == 32
+    assert dict(run_all(abs, [-2], None, None)) == {-2: 2}
+    assert flowsurv.evaluate.evaluate(model, others).measures["genes"].patients == 20
