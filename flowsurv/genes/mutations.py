@@ -81,7 +81,9 @@ def read_variants(table: Table, find: Finder) -> Profiles:
         raise FlowSurvError(f"{table.name} needs a row for each variant, with its gene and its sample.")
     symbols = pd.Series(None, rows.index, dtype=object)
     for column in genes:
-        found = {name: match[0] for name in rows[column].dropna().unique() if (match := _find(name, find))}
+        numbered = len(genes) == 1 or "entrez" in headers[column]  # HGNC's ids are numbers too.
+        names = [name for name in rows[column].dropna().unique() if numbered or not name.isdecimal()]
+        found = {name: match[0] for name in names if (match := _find(name, find))}
         symbols = symbols.where(symbols.notna(), rows[column].map(found))
     given = list(rows.loc[~alone, genes[0]].fillna("").unique())
     mouse = spelled_as_mouse(given, human_genes().find)

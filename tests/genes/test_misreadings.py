@@ -175,6 +175,8 @@ def test_an_unknown_effect_is_unknown_and_an_empty_row_has_no_mutation(read):
     rows = "Sample_ID,gene,effect\nS1,TP53,missense_variant\nS1,TP53,odd\nS1,KRAS,intron_variant\nS1,EGFR,odd\nS2,,\n"
     found = read(rows + "S3,KRAS,stop_gained\n,Total,\n", "mutations").loc[["TP53_mut", "KRAS_mut", "EGFR_mut"]]
     np.testing.assert_array_equal(found.T, [[1, 0, np.nan], [0, 0, 0], [0, 1, 0]])
+    other_ids = "Hugo_Symbol,HGNC_ID,Variant_Classification\nMT-ND1,7157,Missense_Mutation\n"  # Entrez 7157 is TP53.
+    assert read(other_ids, "mutations").at["TP53_mut", "genes"] == 0
     annovar = "Gene.refGene,Func.refGene,ExonicFunc.refGene\nTP53,splicing,.\nKRAS,exonic,synonymous SNV\n"
     assert list(read(annovar, "mutations").loc[["TP53_mut", "KRAS_mut"], "genes"]) == [1, 0]
 
