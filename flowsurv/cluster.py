@@ -82,7 +82,7 @@ def _distribute(
     from distributed import KilledWorker, wait
 
     running: dict[Any, Item] = {}
-    idle, known, sharing = False, {}, Counter[Place]()
+    idle, known, sharing = False, dict[str, int](), Counter[Place]()
     while waiting or running:
         if client.status != "running":
             raise _lost()

@@ -9,6 +9,5 @@ def prepare() -> None:
     # Idle OpenMP threads spin for milliseconds. When another program wants the cores, they spin on the core that their
     # partner needs, and a prediction takes a hundred times as long.
     os.environ.setdefault("GOMP_SPINCOUNT", "1000")
-    # Importing torch makes many objects that live for good. Collecting among them takes much of a short run.
-    gc.set_threshold(10_000)
+    # Importing torch makes many objects that live for good. Collecting among them at exit would only delay it.
     atexit.register(gc.freeze)
