@@ -7,6 +7,7 @@ import zipfile
 
 import pandas as pd
 import pytest
+from lifelines import KaplanMeierFitter
 from playwright.sync_api import expect
 
 import flowsurv
@@ -181,3 +182,27 @@ def test_how_a_folder_is_read_is_said_once_for_every_page(page, server, home, co
         12 * pd.read_csv(folder / "patients.csv")["FU"].max()
     )
     shutil.rmtree(folder)
+
+
+def test_a_sheet_that_gives_only_dates_in_a_zip_with_a_stray_file(page, server, tmp_path):
+    _, sheet, _, genes = clinic(tmp_path, patients=30)
+    died, days = sheet["Outcome"] == "yes", pd.to_timedelta((365 * sheet["FU"]).round(), "D")
+    start = pd.Timestamp("2015-03-04")
+    dates = {"Operated": start, "Deceased on": (start + days).where(died), "Clinic": (start + days).where(~died)}
+    with zipfile.ZipFile(tmp_path / "study.zip", "w") as archive:
+        archive.writestr("tables/sheet.csv", sheet[["MRN"]].assign(**dates).to_csv(index=False))
+        archive.write(genes, "rna/values.csv")
+        archive.writestr("protocol.pdf", b"%PDF-1.7\n" + bytes(range(256)))
+    page.goto(f"{server}/data")
+    bring(page, tmp_path / "study.zip")
+    expect(box(page, "study/protocol.pdf")).to_have_value("Not used")
+    choose(page, "Follow-up is given as", "Start and end")
+    roles = {"Start date": "Operated", "Time of the event": "Deceased on", "Last contact": "Clinic"}
+    for label, option in (roles | {"Event": "Deceased on"}).items():
+        choose(page, label, option)
+    median = KaplanMeierFitter().fit(days.dt.days * 12 / 365.25, died).median_survival_time_
+    expect(page.locator(".fs-figures")).to_contain_text(f"{median:.0f} months")
+    choose(page, "study/rna/values.csv", "Not used")
+    expect(page.get_by_role("alert")).to_contain_text("also needs genes")
+    button(page, "Start again").click()
+    expect(page.get_by_role("alert")).to_have_count(0)
