@@ -58,7 +58,7 @@ def plan(data: Dataset, settings: Settings, paper: Settings, seed: int) -> Itera
     for name, changed in _paper_ablations(paper).items():
         yield Run("paper-ablations", name, partial(_flowsurv, settings=changed, seed=seed))
     if paired:
-        yield Run("fills", OURS, partial(_fills, settings=settings, seed=seed))
+        yield Run("fills", OURS, partial(fill_rows, settings=settings, seed=seed))
         for modality in MODALITIES[:2]:
             for rate in RATES[1:]:
                 yield Run(
@@ -122,7 +122,7 @@ def _trained_without(
     return rows[rows["inputs"] == "slide+genes"]
 
 
-def _fills(train: Dataset, test: Dataset, settings: Settings, seed: int) -> pd.DataFrame:
+def fill_rows(train: Dataset, test: Dataset, settings: Settings, seed: int) -> pd.DataFrame:
     """Three kinds of rows, told apart by `table`."""
     fold, test = int(test.patients["fold"].iloc[0]), test[test.inputs.has[:, :2].all(1).numpy()]
     if not len(test.inputs):

@@ -56,7 +56,7 @@ def explain(model: Checkpoint, case: Case, inputs: str, ensemble: Ensemble | Non
     slide, device = case.slide if "slide" in used else None, ensemble.folds[0].device
     features = torch.from_dlpack(slide.features).to(device) if slide else None
     values = torch.tensor(case.genes.values.astype(np.float32))[None] if case.genes and "genes" in used else None
-    folds = [_explain_fold(fold, own, inputs, features, values) for fold, own in ensemble.pairs()]
+    folds = [explain_fold(fold, own, inputs, features, values) for fold, own in ensemble.pairs()]
     attention, tiles, genes = (_mean(parts) for parts in zip(*folds, strict=True))
 
     counts = [len(bag.features) for bag in slide.bags] if slide else []
@@ -72,7 +72,7 @@ def explain(model: Checkpoint, case: Case, inputs: str, ensemble: Ensemble | Non
 
 
 @torch.enable_grad()
-def _explain_fold(
+def explain_fold(
     model: FoldModel, encoded: Encoded, inputs: str, features: Tensor | None, values: Tensor | None
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The tiles' attention, and the contributions of the tiles and of the genes.

@@ -1,7 +1,7 @@
 """Named configurations: the standard one, and the paper's as it is written."""
 
 from flowsurv.errors import FlowSurvError, Option
-from flowsurv.model.tokens.network import PAPER_SIZES
+from flowsurv.model.tokens.network import LOSS_WEIGHTS, PAPER_SIZES
 from flowsurv.training.settings import Settings
 
 PRESETS = ("standard", "paper")
@@ -35,4 +35,7 @@ def settings_for(preset: str | None, title: str, given: Settings | None = None) 
         epochs=epochs,
         loss_weights={"reconstruction": reconstruction, "alignment": alignment},
     )
-    return paper.changed(**given.model_dump(exclude_unset=True)) if given else paper
+    if given is None:
+        return paper
+    weights = {name: weight for name, weight in given.loss_weights.items() if weight != LOSS_WEIGHTS[name]}
+    return paper.changed(**given.model_dump(exclude_unset=True) | {"loss_weights": weights})
