@@ -31,6 +31,7 @@ _OTHER_KINDS = {
     "cnv": ("copies", "copy_number", "Copy number", "By gene"),
 }
 """For each kind of gene feature: its slot, its argument of `read_genes`, its label and its hint."""
+_REFERENCE_HINT = "The tumours that raw RNA is compared with. “batch” means the file's own samples."
 _automatic = partial(st.selectbox, index=None, placeholder="Automatic")
 
 
@@ -128,11 +129,6 @@ def _slide_options(case: OpenCase, given: Given, encoder: str) -> None:
     given.regions = [Outlines.of(case, index) for index in range(len(given.slides))]
 
 
-def choose_reference(card: Card, name: str, default: str | None = None, case: OpenCase | None = None) -> str | None:
-    hint = "The tumours that raw RNA is compared with. “batch” means the file's own samples."
-    return kept(_automatic, "Reference", name, default, case, options=[*card.rna.references, BATCH], help=hint)
-
-
 def _genes(case: OpenCase, given: Given, card: Card) -> None:
     kinds, genes = {split_feature(name)[1] for name in card.layout.genes}, given.genes
     upload_box("genes", "Gene profile", "Table, RNA file or MAF", several=True)
@@ -141,7 +137,8 @@ def _genes(case: OpenCase, given: Given, card: Card) -> None:
         genes["path"] = tuple(files)
     if has_rna := RNA in kinds and "path" in genes and case.has_inputs:
         given.controls |= {"reference": "Reference", "unit": "RNA unit"}
-        genes["reference"] = choose_reference(card, "genes.reference", genes.get("reference"), case)
+        look = {"options": [*card.rna.references, BATCH], "help": _REFERENCE_HINT}
+        genes["reference"] = kept(_automatic, "Reference", "genes.reference", genes.get("reference"), case, **look)
         if card.rna.types:
             given.controls["cancer_type"] = label = "Cancer type"
             types, stated = [*card.rna.types, MIXED], genes.get("cancer_type")

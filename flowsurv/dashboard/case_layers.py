@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
+from plotly.colors import sequential
 
 from flowsurv.dashboard.deepzoom import DeepZoom
 from flowsurv.dashboard.resources import Resource
@@ -21,6 +22,7 @@ from flowsurv.slides.geometry import Geometry
 Layer = dict[str, object]
 
 _TISSUE = "#009E73"
+_PROGRAMME = sequential.Magma
 _THUMBNAIL = (160, 160)
 _TOP = 5
 
@@ -59,7 +61,12 @@ class Layers:
             _Map("Attention", scores["percentile"] / 100, overlay.COLOURS, ("Least attention", "Most"), "attention"),
             _Map("Risk", signed_shares(scores["risk"].to_numpy()), SIGNED, ("Lowers risk", "Raises it"), "risk"),
         ]
-        return [self._layer(inputs, tiles, one) for one in maps]
+        layers = [self._layer(inputs, tiles, one) for one in maps]
+        for name, shares in drawing.tile_programmes.reindex(scores.index).items():
+            shown = _Map(f"programme {name}", shares.rank(pct=True), _PROGRAMME, ("Least", "Most"), str(name))
+            note = f"{name}, as the model reads it from the slide. Such maps are not validated on real tissue."
+            layers.append(self._layer(inputs, tiles, shown) | {"programme": name, "note": note})
+        return layers
 
     def _layer(self, inputs: str, tiles: Geometry, shown: _Map) -> Layer:
         side, shares, top = tiles.side, np.asarray(shown.shares), []

@@ -10,6 +10,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from flowsurv.api import Model
+from flowsurv.dashboard import case_other_model
 from flowsurv.dashboard.case_given import Given
 from flowsurv.dashboard.open_case import OpenCase
 from flowsurv.dashboard.session import kept, stamp, workspace
@@ -63,6 +64,8 @@ class Reading:
     def _show(self, error: FlowSurvError, controls: Controls) -> None:
         if error.note.kind == "hipt-weights":
             ask_for_weights(self.opened.read_again)
+        elif error.note.kind in case_other_model.KINDS:
+            case_other_model.refuse_and_offer(self.opened, error, controls, self.model.card.cohort.simulated)
         else:
             show_refusal(error, controls)
         if self.opened.reading and self.opened.reading[1].error is error and not error.note.option:

@@ -1,7 +1,7 @@
 """What every page needs of the present user: their workspace, their model, and widgets that keep their values."""
 
-from collections.abc import Callable, Hashable
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,26 @@ def page_file(name: str) -> Path:
     return ROOT / "pages" / f"{name}.py"
 
 
+@contextmanager
+def drawing() -> Iterator[None]:
+    """Around a whole page. After one that was interrupted, it is not known which widgets the browser still has."""
+    state = st.session_state
+    state["on screen"], state["drawn"] = state.pop("finished", set()), set()
+    yield
+    state["on screen"] = state["finished"] = state["drawn"]
+
+
+def _show(key: str, value: object) -> None:
+    """Send a widget its value, since a browser that has missed it shows a default in its place.
+
+    That would undo what is being typed, so only a switch gets it every time.
+    """
+    state = st.session_state
+    if isinstance(value, bool) or key not in state["on screen"] or key not in state or state[key] != value:
+        state[key] = value
+    state["drawn"].add(key)
+
+
 def kept(
     widget: Callable[..., Any],
     label: str,
@@ -45,8 +65,7 @@ def kept(
     value = choices.get(name, default)
     if "options" in options and value is not None and value not in options["options"]:
         value = default
-    if key not in st.session_state or st.session_state[key] != value:
-        st.session_state[key] = value
+    _show(key, value)
     after = options.pop("on_change", lambda: None)
 
     def store() -> None:
@@ -100,6 +119,7 @@ def choose_model() -> None:
     if st.session_state.get("model") not in found:
         wanted = (st.query_params.pop("model", None), space.model, "simulated", *found)
         use_model(next(name for name in wanted if name in found))
+    _show("model", st.session_state["model"])
     space.model = st.sidebar.selectbox("Model", found, key="model", format_func=lambda name: model_title(found[name]))
 
 

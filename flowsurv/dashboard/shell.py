@@ -4,7 +4,7 @@ import streamlit as st
 
 from flowsurv.checkpoint.card import INTENDED_USE
 from flowsurv.dashboard.routes import STATIC
-from flowsurv.dashboard.session import choose_model, model_folder, model_title, page_file
+from flowsurv.dashboard.session import choose_model, drawing, model_folder, model_title, page_file
 from flowsurv.dashboard.widgets import plain, refusals
 from flowsurv.reporting.figures.html import TEMPLATES
 from flowsurv.runtime.device import in_use
@@ -34,7 +34,7 @@ def show() -> None:
     ]
     page = st.navigation(pages, position="top")
     st.sidebar.caption(INTENDED_USE, help=in_use())
-    with refusals():
+    with drawing(), refusals():
         choose_model()
         if len(title := model_title(model_folder())) > _TITLE_FITS:
             st.sidebar.caption(plain(title))

@@ -121,18 +121,19 @@ def shared_tab(browser, server):
 
 @pytest.fixture
 def empty_case(shared_tab, request):
-    """Gives the shared tab with an empty case, under the model whose title has these words."""
+    """Gives the shared tab with an empty case, under the model of that title. `listed` is its name in the list."""
     tab, faults = shared_tab, []
 
-    def start(model):
+    def start(title, listed=None):
         clear = tab.get_by_role("button", name=re.compile("Clear case|Start a new case"))
         tab.get_by_role("combobox", name="Model", exact=True).wait_for()
         settle(tab)
         if clear.count():
             clear.click()
             expect(clear).to_have_count(0)
-        choose(tab, "Model", model)
-        expect(tab.get_by_role("heading", name=model)).to_be_visible()
+        if (listed or title) not in tab.get_by_role("combobox", name="Model", exact=True).input_value():
+            choose(tab, "Model", listed or title)
+        expect(tab.get_by_role("heading", name=title)).to_be_visible()
         settle(tab)
         return tab
 

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -12,14 +13,24 @@ import flowsurv
 from flowsurv.runtime.paths import EXAMPLE
 from flowsurv.slides.bags import Bag, read_bag, write_bag
 from tests.browser.driving import choose, curve, export, switch, trace, upload, view
+from tests.support import RECIPE
 
 SLIDE, BAG, GENES = (EXAMPLE / f"simulated.{suffix}" for suffix in ("tiff", "h5", "csv"))
 
 
-def test_the_example_is_predicted_on_arrival_and_a_switch_keeps_the_view(page, server):
+def go_to_top_tile(page, centre, side):
+    """Click the first of the top tiles, and wait until the viewer shows a tile of that side at that place."""
+    page.get_by_role("button", name="Top tile 1").click()
+    arrived = """([x, y, side]) => {
+        const [left, top, width, height] = document.querySelector('.fs-viewer').dataset.view.split(',').map(Number);
+        return Math.hypot(left + width / 2 - x, top + height / 2 - y, Math.min(width, height) - 1.5 * side) < 2;
+    }"""
+    page.wait_for_function(arrived, arg=[*centre.tolist(), side])
+
+
+def test_the_example_is_predicted_on_arrival_and_a_switch_keeps_the_view(shared_tab):
     model = flowsurv.load("simulated")
-    (case,) = model.read(BAG, GENES)
-    page.goto(server)
+    page, (case,) = shared_tab, model.read(BAG, GENES)
     expect(page.get_by_role("heading", name="Simulated example")).to_be_visible()
     assert curve(page, "Slide + genes") == pytest.approx(model.predict([case])[0].survival)
     expect(page.locator(".fs-viewer .top img")).to_have_count(5)
@@ -27,12 +38,7 @@ def test_the_example_is_predicted_on_arrival_and_a_switch_keeps_the_view(page, s
 
     bag = case.slide.bags[0]
     centre = bag.coords[model.explain(case).top_tiles()["tile"].iloc[0]] + bag.side / 2
-    page.get_by_role("button", name="Top tile 1").click()
-    arrived = """([x, y, side]) => {
-        const [left, top, width, height] = document.querySelector('.fs-viewer').dataset.view.split(',').map(Number);
-        return Math.hypot(left + width / 2 - x, top + height / 2 - y, Math.min(width, height) - 1.5 * side) < 2;
-    }"""
-    page.wait_for_function(arrived, arg=[*centre.tolist(), bag.side])
+    go_to_top_tile(page, centre, bag.side)
     before = view(page)
     microns, bar = page.locator(".scale span").inner_text().split()[0], page.locator(".scale i").bounding_box()
     microns_across = float(microns) * page.locator(".marks").bounding_box()["width"] / bar["width"]
@@ -56,8 +62,8 @@ def test_the_example_is_predicted_on_arrival_and_a_switch_keeps_the_view(page, s
         expect(page.locator(".fs-viewer .legend")).to_contain_text(words)
 
 
-def test_a_drawn_region_and_leaving_out_change_the_result_and_the_exports_follow(page, server, tmp_path):
-    page.goto(server)
+def test_a_drawn_region_and_leaving_out_change_the_result_and_the_exports_follow(empty_case, page, tmp_path):
+    report, page = page, empty_case("Simulated")
     whole = curve(page, "Slide + genes")
     expect(page.locator(".fs-viewer .top img")).to_have_count(5)
     trace(page, 2300, 780, 3330, 2040)
@@ -82,18 +88,16 @@ def test_a_drawn_region_and_leaving_out_change_the_result_and_the_exports_follow
     curve(page, "Slide + genes", other_than=fewer_genes)
     expect(page.locator(".fs-viewer .top")).to_contain_text("of 6 tiles")
 
-    page.goto((tmp_path / "report.html").as_uri())
-    expect(page.get_by_text("simulated.tiff: 20 tiles")).to_be_visible()
-    assert page.evaluate("document.images.length == 8 && [...document.images].every(image => image.naturalWidth)")
+    report.goto((tmp_path / "report.html").as_uri())
+    expect(report.get_by_text("simulated.tiff: 20 tiles")).to_be_visible()
+    assert report.evaluate("document.images.length == 8 && [...document.images].every(image => image.naturalWidth)")
 
 
-def test_an_uploaded_slide_and_gene_row_with_each_switched_off(page, server, data, encoder, tcga, tmp_path):
+def test_an_uploaded_slide_and_gene_row_with_each_switched_off(empty_case, data, encoder, tcga, tmp_path):
     slide, genes = data / "slides" / "CMU-1-Small-Region.svs", tmp_path / "genes.csv"
     row = pd.read_csv(tcga("tcga-coadread") / "genes.csv", nrows=1)
     row.assign(case_id="<b>new</b> *case*").to_csv(genes, index=False)
-    page.goto(server)
-    choose(page, "Model", "Colorectal")
-    expect(page.get_by_role("heading", name="Colorectal")).to_be_visible()
+    page = empty_case(flowsurv.load("tcga-coadread").card.cohort.title)
     upload(page, "slide", slide)
     upload(page, "genes", genes)
     expect(page.get_by_role("heading", name="<b>new</b> *case*")).to_be_visible()
@@ -127,21 +131,56 @@ def test_an_uploaded_slide_and_gene_row_with_each_switched_off(page, server, dat
     expect(page.locator(".fs-viewer .top img")).to_have_count(5)
 
 
-def test_raw_glioma_rna_asks_for_its_type_and_shows_how_it_was_read(page, server, data):
+def test_raw_glioma_rna_asks_for_its_type_and_shows_how_it_was_read(empty_case, data):
     counts = data / "gene-files" / "gbm_TCGA-06-5856.htseq.counts.gz"
-    page.goto(f"{server}/?model=tcga-gbmlgg")
-    upload(page, "genes", counts)
-    expect(page.get_by_role("alert")).to_contain_text("Say which with “Reference”")
-    choose(page, "Reference", "GBM")
     model = flowsurv.load("tcga-gbmlgg")
-    (case,) = model.read(genes=counts, reference="GBM")
+    page = empty_case(model.card.cohort.title)
+    upload(page, "genes", counts)
+    expect(page.get_by_role("alert")).to_contain_text("“Cancer type”")
+    choose(page, "Cancer type", "GBM")
+    (case,) = model.read(genes=counts, cancer_type="GBM")
     assert curve(page, "Genes only") == pytest.approx(model.predict([case])[0].survival)
     expect(page.locator(".fs-details .fs-facts")).to_contain_text(case.genes.reference)
     expect(page.locator(".fs-basis")).to_contain_text("Within GBM")
 
 
-def test_a_picked_bag_is_drawn_on_its_slide_and_one_without_positions_gets_a_list(page, server, tmp_path):
-    page.goto(server)
+def test_real_rna_on_the_simulated_model_is_offered_the_cancer_that_it_resembles(empty_case, data):
+    page, model = empty_case("Simulated"), flowsurv.load("tcga-luad")
+    upload(page, "genes", rna := data / "gene-files" / "luad_TCGA-55-6970.FPKM.txt.gz")
+    expect(page.get_by_role("alert")).to_have_text([re.compile(r"most like lung adenocarcinoma\.$")])
+    page.get_by_role("button", name=f"Use the model {model.card.cohort.title}").click()
+    assert curve(page, "Genes only") == pytest.approx(model.predict(model.read(genes=rna))[0].survival)
+
+
+def test_programmes_are_listed_and_are_layers_on_the_cells_of_a_bag(empty_case, copied_model, small_model, tmp_path):
+    rng, tiles, model = np.random.default_rng(2), read_bag(BAG).geometry, flowsurv.load(small_model)
+    tiles = replace(tiles, coords=1024 * np.argwhere(np.ones((3, 3))), side=1024, mpp=0.25)
+    windows = rng.normal(size=(9, 4, 4, 12)).astype(np.float32)
+    windows[4, 1, 2, :4] = 6  # These features go with the programme Driver.
+    write_bag(Bag(windows.mean((1, 2)), RECIPE, tiles, windows=windows), bag := tmp_path / "simulated.h5")
+    genes = pd.DataFrame(rng.normal(size=(1, 30)), ["simulated"], [f"G{number}" for number in range(30)])
+    genes.to_csv(tmp_path / "genes.csv", index_label="case_id")
+    page = empty_case(model.card.cohort.title, copied_model)
+    upload(page, "slide", bag, SLIDE)
+    upload(page, "genes", tmp_path / "genes.csv")
+    (case,) = model.read([bag, SLIDE], tmp_path / "genes.csv")
+    assert curve(page, "Slide + genes") == pytest.approx(model.predict([case])[0].survival)
+    expect(page.locator(".fs-viewer .top")).to_contain_text("of 144 tiles")
+
+    row, found = page.locator("[data-programme=Driver]"), model.explain(case).programmes.loc["Driver"]
+    for column in ("recovered", "lower", "upper", "measured", "correlation"):
+        expect(row).to_contain_text(f"{abs(found[column]):.2f}")
+    row.click()
+    expect(page.locator(".fs-viewer .note")).to_contain_text("not validated on real tissue")
+    expect(page.get_by_label("Gene programme").locator(":checked")).to_have_text("Driver")
+    go_to_top_tile(page, tiles.coords[4] + np.array([2.5, 1.5]) * tiles.side / 4, tiles.side / 4)
+    switch(page, "Genes")
+    expect(row).not_to_contain_text(f"{abs(found['measured']):.2f}")
+    expect(row).to_contain_text(f"{abs(found['recovered']):.2f}")
+
+
+def test_a_picked_bag_is_drawn_on_its_slide_and_one_without_positions_gets_a_list(empty_case, tmp_path):
+    page = empty_case("Simulated")
     choose(page, "Or pick a slide", "ward/picked.h5")
     curve(page, "Slide only")
     expect(page.locator(".fs-viewer .top img")).to_have_count(5)
@@ -155,9 +194,9 @@ def test_a_picked_bag_is_drawn_on_its_slide_and_one_without_positions_gets_a_lis
     expect(page.locator(".fs-viewer")).to_be_hidden()
 
 
-def test_a_bad_file_gets_one_message_and_can_be_removed(page, server, tmp_path):
+def test_a_bad_file_gets_one_message_and_can_be_removed(empty_case, tmp_path):
     (tmp_path / "broken.svs").write_bytes(b"not a slide")
-    page.goto(server)
+    page = empty_case("Simulated")
     upload(page, "slide", tmp_path / "broken.svs")
     expect(page.get_by_role("alert")).to_have_text([re.compile(r"broken\.svs cannot be read as a slide")])
     upload(page, "genes", BAG.with_suffix(".csv"))

@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 
 import flowsurv
 from flowsurv.runtime.paths import EXAMPLE
-from tests.browser.driving import choose, curve, dashboard, download, upload
+from tests.browser.driving import choose, curve, dashboard, export, upload
 
 GENES = EXAMPLE / "simulated.csv"
 
@@ -45,18 +45,15 @@ def test_ten_users_at_once_each_get_their_own_answer(new_user, server, home, sma
 
 
 @pytest.mark.parametrize("name", ["=1+1", "<b>x</b> *y*"])
-def test_a_cases_name_stays_text(page, server, tmp_path, name):
+def test_a_cases_name_stays_text(empty_case, page, tmp_path, name):
     pd.read_csv(GENES, index_col=0).set_axis([name]).to_csv(tmp_path / "named.csv", index_label="case_id")
-    page.goto(server)
-    see_example(page)
+    blank, page = page, empty_case("Simulated")
     upload(page, "genes", tmp_path / "named.csv")
     expect(page.get_by_role("heading", name=name, exact=True)).to_be_visible()
-    page.get_by_role("button", name="Export").click()
-    curves, report = (download(page, page.get_by_role("button", name=kind)) for kind in ("Curves", "Report"))
+    curves, report = (export(page, kind) for kind in ("Curves", "Report"))
     assert set(pd.read_csv(io.BytesIO(curves))["case_id"]) == {"'=1+1" if name == "=1+1" else name}
-    page.goto("about:blank")
-    page.set_content(report.decode())
-    expect(page.get_by_role("heading").filter(has_text=name).first).to_be_visible()
+    blank.set_content(report.decode())
+    expect(blank.get_by_role("heading").filter(has_text=name).first).to_be_visible()
 
 
 def test_a_newer_or_damaged_model_or_cohort_spoils_only_itself(page, server, home, small_model):
@@ -89,13 +86,15 @@ def test_a_full_disk_gets_one_message_and_a_kill_leaves_nothing_for_good(page, s
     models = tmp_path / "data" / "models"
     with dashboard(tmp_path, "--cohorts", small_cohort, PYTHONDONTWRITEBYTECODE="1") as running:
         server = psutil.Process(running.pid)
-        page.goto(f"{running.address}/train")
-        choose(page, "Cohort", "cohort")
+        page.goto(f"{running.address}/data")
+        page.locator(".st-key-upload-cohort").wait_for()
         server.rlimit(psutil.RLIMIT_FSIZE, (1000, psutil.RLIM_INFINITY))
         page.locator(".st-key-upload-cohort input[aria-label]").set_input_files(small_cohort / "genes.csv")
         expect(page.get_by_role("alert")).to_have_text([re.compile(r"genes\.csv could not be stored")])
         assert not list(tmp_path.rglob("genes.csv"))
         server.rlimit(psutil.RLIMIT_FSIZE, (psutil.RLIM_INFINITY,) * 2)
+        page.get_by_role("link", name="Train").first.click()
+        choose(page, "Cohort", "cohort")
         page.get_by_role("button", name="Train").click()
         expect(page.get_by_text(re.compile(r"Training: \d"))).to_be_visible()
         page.goto("about:blank")

@@ -102,6 +102,12 @@ def test_a_real_patient_opens_with_their_outcome_and_is_not_carried_to_another_m
     what = "died at" if held_out["event"] else "was alive when last seen, at"
     expect(page.locator(".outcome")).to_contain_text(f"{what} {held_out['time']:.1f} months")
 
+    # These patients are now at hand, so the page is drawn twice in quick succession.
+    empty_case("Simulated").get_by_role("button", name="Open a real lung cancer patient").click()
+    curve(page, "Slide + genes + clinical")
+    for name in ("Slide", "Genes", "Clinical"):
+        expect(page.get_by_test_id("stCheckbox").get_by_label(name, exact=True)).to_be_checked()
+
     page.goto(f"{server}/?model=tcga-brca")
     expect(page.get_by_text("The open case was given to another model: Lung")).to_be_visible()
     see_no_result(page)

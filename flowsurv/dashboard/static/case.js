@@ -38,7 +38,7 @@ class Board {
     document.addEventListener("click", this.onClick, true);
     this.find("[data-part=details]").onclick = ({ target }) => {
       const name = target.closest("[data-programme]")?.dataset.programme;
-      if (name && this.viewer?.choose(name)) this.find(".fs-viewer").scrollIntoView({ block: "end" });
+      if (name && this.viewer?.choose(`programme ${name}`)) this.find(".fs-viewer").scrollIntoView({ block: "end" });
     };
   }
 
