@@ -88,14 +88,17 @@ def show_exports(opened: OpenCase, results: CaseResults | None, on: str) -> None
 def _files(results: CaseResults, inputs: str) -> dict[str, tuple[str, Callable[[], str | bytes]]]:
     """By label, each file's name and what makes it."""
     case, predictions = results.case, list(results.predictions.values())
+    explained = partial(results.explanation, inputs)
     files: dict[str, tuple[str, Callable[[], str | bytes]]] = {
         "Report (HTML, to print)": ("report.html", partial(report, results, inputs, NO_CONTROLS)),
-        "Predictions (JSON)": ("predictions.json", partial(exports.as_json, predictions, NO_CONTROLS)),
+        "Predictions (JSON)": ("predictions.json", lambda: exports.as_json(predictions, NO_CONTROLS, explained())),
         "Curves (CSV)": ("curves.csv", lambda: exports.curves_table(predictions, NO_CONTROLS).to_csv(index=False)),
     }
     if "genes" in inputs:
         files["Gene contributions (CSV)"] = ("genes.csv", lambda: csv(results.contributions(inputs)))
     if (slide := case.slide) and "slide" in inputs:
+        if results.model.card.shown_programmes:
+            files["Gene programmes (CSV)"] = ("programmes.csv", lambda: exports.programmes_csv(explained()))
         every_tile = not results.left_out.tiles
 
         def geojson(bag: int) -> str:
@@ -106,7 +109,7 @@ def _files(results: CaseResults, inputs: str) -> dict[str, tuple[str, Callable[[
             return encoded(image, "png")
 
         if every_tile:
-            files["Tile scores (CSV)"] = ("tiles.csv", lambda: exports.tiles_csv(slide, results.explanation(inputs)))
+            files["Tile scores (CSV)"] = ("tiles.csv", lambda: exports.tiles_csv(slide, explained()))
         for index, (bag, record) in enumerate(zip(slide.bags, slide.records, strict=True)):
             number, which = index + 1, f", slide {index + 1}" * (len(slide.bags) > 1)
             if every_tile and bag.geometry:

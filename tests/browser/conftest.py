@@ -121,18 +121,18 @@ def shared_tab(browser, server):
 
 @pytest.fixture
 def empty_case(shared_tab, request):
-    """Gives the shared tab with an empty case, under the model of that title. `listed` is its name in the list."""
+    """Gives the shared tab with an empty case, under the model whose title has these words."""
     tab, faults = shared_tab, []
 
-    def start(title, listed=None):
+    def start(title):
         clear = tab.get_by_role("button", name=re.compile("Clear case|Start a new case"))
         tab.get_by_role("combobox", name="Model", exact=True).wait_for()
         settle(tab)
         if clear.count():
             clear.click()
             expect(clear).to_have_count(0)
-        if (listed or title) not in tab.get_by_role("combobox", name="Model", exact=True).input_value():
-            choose(tab, "Model", listed or title)
+        if title not in tab.get_by_role("combobox", name="Model", exact=True).input_value():
+            choose(tab, "Model", title)
         expect(tab.get_by_role("heading", name=title)).to_be_visible()
         settle(tab)
         return tab

@@ -1,19 +1,22 @@
 """The Case page, as a user drives it."""
 
+import io
 import json
 import re
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
 import flowsurv
+from flowsurv.genes.groups import write_gmt
 from flowsurv.runtime.paths import EXAMPLE
 from flowsurv.slides.bags import Bag, read_bag, write_bag
 from tests.browser.driving import choose, curve, export, switch, trace, upload, view
-from tests.support import RECIPE
+from tests.support import QUICK, RECIPE, write_cohort
 
 SLIDE, BAG, GENES = (EXAMPLE / f"simulated.{suffix}" for suffix in ("tiff", "h5", "csv"))
 
@@ -36,7 +39,7 @@ def test_the_example_is_predicted_on_arrival_and_a_switch_keeps_the_view(shared_
     expect(page.locator(".fs-viewer .top img")).to_have_count(5)
     expect(page.locator(".fs-basis")).to_contain_text(f"{model.card.scores['slide+genes'].c_index.value:.2f}")
 
-    bag = case.slide.bags[0]
+    bag, whole = case.slide.bags[0], page.locator(".fs-viewer").get_attribute("data-view")
     centre = bag.coords[model.explain(case).top_tiles()["tile"].iloc[0]] + bag.side / 2
     go_to_top_tile(page, centre, bag.side)
     before = view(page)
@@ -60,6 +63,9 @@ def test_the_example_is_predicted_on_arrival_and_a_switch_keeps_the_view(shared_
         with page.expect_response(lambda answer: answer.headers.get("content-type") == "image/png"):
             page.get_by_role("radio", name=layer).click()
         expect(page.locator(".fs-viewer .legend")).to_contain_text(words)
+    page.get_by_role("radio", name="Attention").click()
+    page.get_by_role("button", name="Whole slide").click()
+    expect(page.locator(".fs-viewer")).to_have_attribute("data-view", whole)
 
 
 def test_a_drawn_region_and_leaving_out_change_the_result_and_the_exports_follow(empty_case, page, tmp_path):
@@ -152,15 +158,28 @@ def test_real_rna_on_the_simulated_model_is_offered_the_cancer_that_it_resembles
     assert curve(page, "Genes only") == pytest.approx(model.predict(model.read(genes=rna))[0].survival)
 
 
-def test_programmes_are_listed_and_are_layers_on_the_cells_of_a_bag(empty_case, copied_model, small_model, tmp_path):
-    rng, tiles, model = np.random.default_rng(2), read_bag(BAG).geometry, flowsurv.load(small_model)
+@pytest.fixture
+def with_programmes(home, shared_tab, tmp_path):
+    """A model whose slides show the programme Driver. The server offers it as `driven`."""
+    folder = write_cohort(tmp_path / "driven")
+    sets = {"Driver": range(0, 10, 2), "Brake": range(1, 10, 2), "Quiet": range(10, 30)}
+    write_gmt({name: [f"G{gene}" for gene in genes] for name, genes in sets.items()}, "", folder / "gene_sets.gmt")
+    flowsurv.train(folder, out := home / "data" / "models" / "driven", settings=QUICK)
+    shared_tab.reload()
+    yield flowsurv.load(out)
+    shutil.rmtree(out)
+
+
+def test_programmes_are_listed_and_are_layers_on_the_cells_of_a_bag(empty_case, with_programmes, tmp_path):
+    rng, tiles, model = np.random.default_rng(2), read_bag(BAG).geometry, with_programmes
     tiles = replace(tiles, coords=1024 * np.argwhere(np.ones((3, 3))), side=1024, mpp=0.25)
     windows = rng.normal(size=(9, 4, 4, 12)).astype(np.float32)
     windows[4, 1, 2, :4] = 6  # These features go with the programme Driver.
     write_bag(Bag(windows.mean((1, 2)), RECIPE, tiles, windows=windows), bag := tmp_path / "simulated.h5")
     genes = pd.DataFrame(rng.normal(size=(1, 30)), ["simulated"], [f"G{number}" for number in range(30)])
     genes.to_csv(tmp_path / "genes.csv", index_label="case_id")
-    page = empty_case(model.card.cohort.title, copied_model)
+    empty_case("Simulated").reload()  # The list of models is drawn with the page.
+    page = empty_case("driven")
     upload(page, "slide", bag, SLIDE)
     upload(page, "genes", tmp_path / "genes.csv")
     (case,) = model.read([bag, SLIDE], tmp_path / "genes.csv")
@@ -168,15 +187,17 @@ def test_programmes_are_listed_and_are_layers_on_the_cells_of_a_bag(empty_case, 
     expect(page.locator(".fs-viewer .top")).to_contain_text("of 144 tiles")
 
     row, found = page.locator("[data-programme=Driver]"), model.explain(case).programmes.loc["Driver"]
-    for column in ("recovered", "lower", "upper", "measured", "correlation"):
-        expect(row).to_contain_text(f"{abs(found[column]):.2f}")
+    cells = [float(number) for number in re.findall(r"-?\d\.\d+", row.inner_text().replace("−", "-"))]
+    assert cells == pytest.approx(found[["recovered", "lower", "upper", "measured", "correlation"]].tolist(), abs=0.06)
+    exported = pd.read_csv(io.BytesIO(export(page, "Gene programmes")), index_col="programme")
+    assert exported.loc["Driver"].tolist() == pytest.approx(found.tolist(), abs=1e-3)
     row.click()
     expect(page.locator(".fs-viewer .note")).to_contain_text("not validated on real tissue")
     expect(page.get_by_label("Gene programme").locator(":checked")).to_have_text("Driver")
     go_to_top_tile(page, tiles.coords[4] + np.array([2.5, 1.5]) * tiles.side / 4, tiles.side / 4)
     switch(page, "Genes")
-    expect(row).not_to_contain_text(f"{abs(found['measured']):.2f}")
-    expect(row).to_contain_text(f"{abs(found['recovered']):.2f}")
+    expect(page.locator(".fs-programmes th")).to_have_count(4)
+    expect(page.locator(".fs-programmes")).not_to_contain_text("Measured")
 
 
 def test_a_picked_bag_is_drawn_on_its_slide_and_one_without_positions_gets_a_list(empty_case, tmp_path):

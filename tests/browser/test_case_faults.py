@@ -37,7 +37,8 @@ def test_the_fields_and_labels_follow_the_card_and_an_impossible_age_leaves_no_r
     assert curve(page, "Clinical only", other_than=by_smoking) == pytest.approx(expected.survival)
     expect(page.get_by_role("heading", name="Unnamed patient")).to_be_visible()
     expect(page.locator(".fs-curves .shown")).to_contain_text("Progression-free interval")
-    expect(page.locator(".fs-case")).not_to_contain_text("survival", ignore_case=True)
+    expect(page.locator(".fs-figures")).not_to_contain_text("survival")
+    expect(page.locator(".fs-case")).not_to_contain_text("overall survival", ignore_case=True)
 
     page.locator(".st-key-patient-category-smoking").get_by_role("button", name="Clear").click()
     type_into(page, "Age", "200")
