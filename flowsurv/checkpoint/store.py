@@ -187,7 +187,7 @@ def load_checkpoint(name: str | Path) -> Checkpoint:
                 folds[fold] = new_model(card.layout, card.sizes).requires_grad_(False)
             prefix = f"{fold}."
             own = {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
-            folds[fold].load_state_dict(weights_from_format_1(own) if version == 1 else own)
+            folds[fold].load_state_dict(weights_from_format_1(own, folds[fold].state_dict()) if version == 1 else own)
             folds[fold].to(best_device())
         arrays = {k.removeprefix(_PRINTS): v.numpy() for k, v in tensors.items() if k.startswith(_PRINTS)}
         fingerprints = Fingerprints(**arrays) if arrays else None

@@ -1,7 +1,6 @@
 """Two kinds of doubt about an input: genes that were not measured, and tiles unlike any in training."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -38,12 +37,6 @@ class GeneImputer(nn.Module):
         self.register_buffer("blur", torch.zeros(len(KINDS), FACTORS, FACTORS))
         self.register_buffer("shared", torch.zeros(()))
         self.register_buffer("inflation", torch.ones(()))
-
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *arguments: Any) -> None:
-        """Checkpoint format 1 took the noise as independent, which is what these buffers say before `fit`."""
-        for name in ("kinds", "view", "blur", "shared"):
-            state_dict.setdefault(prefix + name, getattr(self, name))
-        super()._load_from_state_dict(state_dict, prefix, *arguments)
 
     def fit(self, scaled: Tensor, known: Tensor, factors: Tensor, features: Sequence[str]) -> None:
         """Learn from the training patients' [patients, features] and their uncorrelated [patients, FACTORS]."""
