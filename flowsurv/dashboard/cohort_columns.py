@@ -12,7 +12,7 @@ import streamlit as st
 
 from flowsurv.cohorts.clinical import LEVELS
 from flowsurv.cohorts.clinical_table import ClinicalTable
-from flowsurv.cohorts.columns import MONTHS, NONE, OUTCOME_ROLES, outcome_role, time_unit_in
+from flowsurv.cohorts.columns import MONTHS, NONE, OUTCOME_ROLES, column_key, keys_named, outcome_role, time_unit_in
 from flowsurv.cohorts.covariate_columns import AS_CATEGORY
 from flowsurv.cohorts.endpoints import ENDPOINTS
 from flowsurv.cohorts.folder import DESCRIPTION, cohort_table, description_of
@@ -90,6 +90,9 @@ def _recognise(tables: Sequence[Path], columns: Mapping[str, str], endpoint: str
 def choose_columns(tables: Sequence[Path], prefix: str, may_lack_outcomes: bool = True) -> dict[str, Any]:
     """Returns keywords for `read_patients`. The choices are kept under names that start with `prefix`."""
     choices = workspace().choices
+    for needed in (f"{prefix}.column.id", f"{prefix}.column.event"):  # Emptied, these go back to what was recognised.
+        if choices.get(needed, "") is None:
+            del choices[needed]
     columns, endpoint = _chosen_columns(choices, prefix), choices.get(f"{prefix}.endpoint")
     key = (stamp(*tables), repr(columns), endpoint)
     found = workspace().remembered(f"{prefix} columns", key, partial(_recognise, tables, columns, endpoint))
@@ -127,12 +130,8 @@ def choose_columns(tables: Sequence[Path], prefix: str, may_lack_outcomes: bool 
             usual = _TWO_ENDS if "last" in found.columns and "time" not in found.columns else _ONE_COLUMN
             layouts = {name: name for name in (_ONE_COLUMN, _TWO_ENDS)}
             hint = "“Start and end” takes dates, or the times until the event and until the last contact."
-            roles = (
-                _DATES
-                if choose("Follow-up is given as", "layout", usual, layouts, help=hint) == _TWO_ENDS
-                else ["time"]
-            )
-            named = [column(role) or "" for role in roles]
+            layout = choose("Follow-up is given as", "layout", usual, layouts, help=hint)
+            named = [column(role) or "" for role in (_DATES if layout == _TWO_ENDS else ["time"])]
             unit = next(filter(None, map(time_unit_in, named)), None)
             units = {name: name for name in MONTHS}
             choose("Time unit", "time_unit", unit, units, index=None, placeholder="Not stated", width=150)
@@ -158,8 +157,10 @@ def _several(label: str, name: str, offered: list[str], **options: Any) -> list[
 def _chosen_columns(choices: Mapping[str, Any], prefix: str) -> dict[str, str]:
     """Only what the user changed: a role that was recognised may draw on more columns than the one that is shown."""
     chosen = {role: choices[name] for role in _LABELS if (name := f"{prefix}.column.{role}") in choices}
-    columns = {role: NONE if name is None else name for role, name in chosen.items() if name or role != "id"}
-    if event := chosen.get("event"):
+    columns = {role: NONE if name is None else name for role, name in chosen.items()}
+    if (event := chosen.get("event")) and (event == chosen.get("death") or keys_named("death", [column_key(event)])):
+        columns |= {"death": event, "event": NONE}  # Whoever has a date there had the event.
+    elif event:
         coding = choices.get(f"{prefix}.coding") or ("censored" if outcome_role(event) == "censored" else "event")
         columns[coding] = columns.pop("event")
     if layout := choices.get(f"{prefix}.layout"):
@@ -189,6 +190,8 @@ def change_reading(folder: Path, table: Path, prefix: str) -> dict[str, Any]:
     }
     if "censored" in before.columns:
         start |= {"column.event": before.columns["censored"], "coding": "censored"}
+    elif before.columns.get("event") == NONE:
+        start["column.event"] = before.columns.get("death")
     start |= {"endpoint": description.endpoint if (folder / DESCRIPTION).exists() else None}
     start |= {"time_unit": before.time_unit, "unit": description.rna_unit, "encoder": before.encoder}
     start |= {"covariates": [name.removesuffix(AS_CATEGORY) for name in before.covariates]}

@@ -31,7 +31,7 @@ KINDS = {
 }
 """The label of each kind of file."""
 
-_LIKE_AN_ID = re.compile(r"[A-Za-z]\d+")
+_LIKE_AN_ID = re.compile(r"[A-Za-z]\d+|\d.*")
 _ROWS_SEEN, _COLUMNS_SEEN = 40, 2000
 _NAMED_GENES, _UNNAMED_GENES = 10, 25
 """A table holds genes if so many of its columns of numbers have a gene's name, or so many have any name."""
@@ -82,7 +82,7 @@ def _is_numeric(rows: pd.DataFrame) -> list[bool]:
 
 
 def is_gene(name: str) -> bool:
-    """A name like `1042` or `P10` may be a gene's, but is more often a patient's."""
-    if not name or is_number(name) or _LIKE_AN_ID.fullmatch(name):
+    """`1042`, `P10` and `2015-03-04` may each stand for a gene, but are more often a patient's id or a date."""
+    if not name or _LIKE_AN_ID.fullmatch(name):
         return False
     return bool(stated_kind(name) or name.startswith("ENS") or human_genes().find(name))

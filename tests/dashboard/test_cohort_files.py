@@ -25,6 +25,7 @@ CLINICAL = pd.DataFrame({"Monate": range(20), "Tot": ["ja", "nein"] * 10}, VALUE
         (CLINICAL, "clinical"),
         (CLINICAL.assign(age=60, ER=1, PR=0, HER2=1), "clinical"),
         (CLINICAL.set_axis([f"P{number}" for number in range(10, 30)]), "clinical"),
+        (CLINICAL.assign(Monate="2015-03-04"), "clinical"),
         (CLINICAL.join(VALUES), "both"),
         (VALUES.assign(os_months=3, os_status=1), "both"),
         (VALUES, "genes"),
