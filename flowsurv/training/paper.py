@@ -39,12 +39,9 @@ def fit_paper(
         return model.standardised(tiles[:-1]), mask[:-1], genes[rows]
 
     def loss(chosen: Tensor) -> Tensor:
-        rows, weights = learners[chosen], settings.loss_weights
-        own = outcomes[rows]
-        terms = network.train().losses(
-            *batch(rows, settings.tiles_a_step), own.time, own.event, likelihood=weights["likelihood"] > 0
-        )
-        return (torch.stack([weights[name] * term for name, term in terms.items()]).sum(0) * own.learns).mean(1).sum()
+        own, given = outcomes[learners[chosen]], batch(learners[chosen], settings.tiles_a_step)
+        losses = network.train().weighted_losses(*given, own.time, own.event, settings.loss_weights)
+        return (losses * own.learns).mean(1).sum()
 
     def concordance() -> Tensor:
         logits = [network.eval().by_member(*batch(rows)) for rows in judges.split(settings.batch)]

@@ -37,5 +37,6 @@ def settings_for(preset: str | None, title: str, given: Settings | None = None) 
     )
     if given is None:
         return paper
+    own = given.model_dump(exclude_unset=True)
     weights = {name: weight for name, weight in given.loss_weights.items() if weight != LOSS_WEIGHTS[name]}
-    return paper.changed(**given.model_dump(exclude_unset=True) | {"loss_weights": weights})
+    return paper.changed(**own | {"loss_weights": weights, "sizes": own.get("sizes", {}) | {"kind": "paper"}})

@@ -12,9 +12,11 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from flowsurv.checkpoint.store import FILES
-from flowsurv.cohorts.public.build import NAMES
+from flowsurv.cohorts.public.tcga_sources import STUDIES
 from tests.conftest import ROOT
 from tests.install.conftest import PRIVATE
+
+NAMES = ["simulated", *STUDIES]
 
 
 def contents(wheel):
@@ -31,6 +33,10 @@ def test_the_wheel_holds_the_whole_package_and_is_the_same_from_the_sdist(archiv
     expected = {path.relative_to(ROOT).as_posix() for path in package} | {f"flowsurv/bundle/{name}" for name in beside}
     assert expected <= set(files)
     assert all(name.startswith(("flowsurv/", "flowsurv-")) for name in files)
+
+
+def test_the_wheel_with_sixteen_models_stays_under_60_mb(archives):
+    assert len(NAMES) == 16 and Path(archives.wheel).stat().st_size < 60e6
 
 
 def test_neither_archive_holds_a_users_files_or_paths(archives):

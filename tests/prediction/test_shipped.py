@@ -17,7 +17,6 @@ from flowsurv.checkpoint.store import load_card, shipped_names
 from flowsurv.cohorts.cohort import load_cohort
 from flowsurv.comparison.tables import load_comparison
 from flowsurv.evaluate import evaluate
-from flowsurv.runtime.paths import CHECKPOINTS
 from flowsurv.slides.bags import Bag
 from flowsurv.training.crossval import score
 from flowsurv.training.dataset import Dataset
@@ -25,10 +24,6 @@ from flowsurv.training.dataset import Dataset
 
 def mean_c_index(rows):
     return np.mean([concordance_index(part["time"], -part["risk"], part["event"]) for _, part in rows.groupby("fold")])
-
-
-def test_the_checkpoints_stay_under_30_mb():
-    assert sum(path.stat().st_size for path in CHECKPOINTS.rglob("*")) < 30e6
 
 
 @pytest.mark.parametrize("name", shipped_names())

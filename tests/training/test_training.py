@@ -105,11 +105,13 @@ def test_a_patient_with_three_slides_is_in_one_fold(cohort):
     np.testing.assert_array_equal(rows["time"], loaded.patients.loc[rows["case_id"], "time"])
 
 
+@pytest.mark.parametrize(("preset", "settings"), [(None, QUICK), ("paper", QUICK.changed(steps=40, batch=32))])
 @pytest.mark.parametrize(("drop", "kept"), [("bags", "genes"), ("genes.csv", "slide")])
-def test_a_cohort_with_one_modality_trains_and_predicts(cohort, small_cohort, tmp_path, drop, kept):
+def test_a_cohort_with_one_modality_trains_and_predicts(cohort, small_cohort, tmp_path, drop, kept, preset, settings):
     (cohort / drop).rename(tmp_path / "aside")
     rewrite(cohort / "patients.csv", lambda table: table.drop(columns="age"))
-    card = flowsurv.train(cohort, tmp_path / "model", settings=QUICK)
+    card = flowsurv.train(cohort, tmp_path / "model", preset=preset, settings=settings)
+    assert card.preset == (preset or "standard")
     assert list(card.scores) == [kept] and card.scores[kept].c_index.value > 0.65
     model = flowsurv.load(tmp_path / "model")
     given = {"genes": small_cohort / "genes.csv"} if kept == "genes" else {"slide": small_cohort / "bags" / "P020.h5"}

@@ -74,8 +74,15 @@ class Network(nn.Module):
         weights: Mapping[str, float] = LOSS_WEIGHTS,
     ) -> Tensor:
         """Eq. 20 and the flows' likelihoods, as a mean over patients. `time` is in months; `event` is boolean."""
+        return self.weighted_losses(tiles, mask, genes, time, event, weights).mean()
+
+    def weighted_losses(
+        self, tiles: Tensor, mask: Tensor, genes: Tensor, time: Tensor, event: Tensor, weights: Mapping[str, float]
+    ) -> Tensor:
+        """[members, patients]. A term that `weights` does not name has its usual weight."""
+        weights = {**LOSS_WEIGHTS, **weights}
         terms = self.losses(tiles, mask, genes, time, event, likelihood=weights["likelihood"] > 0)
-        return torch.stack([weights[name] * term for name, term in terms.items()]).sum(0).mean()
+        return torch.stack([weights[name] * term for name, term in terms.items()]).sum(0)
 
     def losses(
         self, tiles: Tensor, mask: Tensor, genes: Tensor, time: Tensor, event: Tensor, likelihood: bool = True
