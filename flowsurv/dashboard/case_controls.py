@@ -79,7 +79,8 @@ def leave_out_panel(opened: OpenCase, case: Case, layout: Layout) -> None:
 
 def show_exports(opened: OpenCase, results: CaseResults | None, on: str) -> None:
     """The case holds their addresses, so none of them answers once its result has been replaced."""
-    holder, inputs = opened.remembered("exports", results, dict), remaining(results, on) if results else ""
+    holder: dict[str, object] = opened.remembered("exports", results, dict)
+    inputs = remaining(results, on) if results else ""
     with st.popover("Export", disabled=not inputs, type="primary"):
         for label, (name, make) in _files(results, inputs).items() if results and inputs else ():
             download(label, name, make, holder=holder)

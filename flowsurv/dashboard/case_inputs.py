@@ -1,5 +1,6 @@
 """The Case page's sidebar: what the user gives for one patient."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -167,6 +168,7 @@ def _covariates(case: OpenCase, given: Given, schema: Covariates) -> None:
     columns = st.columns(2, gap="xsmall") if len(schema) else []
     for index, one in enumerate(schema):
         name, first = f"patient.{one.kind}.{one.name}", known.get(one.name)
+        widget: Callable[..., Any]
         look: dict[str, Any]
         if one.kind == "number":
             # It has no bounds, since a field that holds back a value leaves the last result standing.

@@ -89,8 +89,9 @@ def resource(request: Request) -> Response:
     headers = _PRIVATE | (
         {"content-disposition": f"attachment; filename*=utf-8''{quote(found.name)}"} if found.name else {}
     )
-    kind = FileResponse if isinstance(content, Path) else Response
-    return kind(content, media_type=found.media_type, headers=headers)
+    if isinstance(content, Path):
+        return FileResponse(content, media_type=found.media_type, headers=headers)
+    return Response(content, media_type=found.media_type, headers=headers)
 
 
 def _unreadable(request: Request, error: FlowSurvError) -> Response:

@@ -235,6 +235,7 @@ def test_two_users_at_once_see_only_their_own_and_clearing_deletes_the_files(new
     second.goto(server)
     upload(first, "slide", *files)
     expect(first.get_by_role("heading", name="private")).to_be_visible()
+    curve(first, "Slide only")
     first.on("request", lambda sent: re.search("/api/(slides|resources)/", sent.url) and tiles.append(sent.url))
     first.reload()
     curve(first, "Slide only")

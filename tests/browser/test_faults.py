@@ -10,6 +10,7 @@ import pandas as pd
 import psutil
 import pytest
 from playwright.sync_api import expect
+from scipy.spatial.distance import pdist
 
 import flowsurv
 from flowsurv.runtime.paths import EXAMPLE
@@ -34,13 +35,13 @@ def test_ten_users_at_once_each_get_their_own_answer(new_user, server, home, sma
     for index, slot in enumerate(("slide", "genes")):
         for page, files in users.items():
             page.locator(f".st-key-upload-{slot} input[aria-label]").set_input_files(files[index])
-    answers = set()
+    answers = []
     for page, files in users.items():
         (expected,) = model.predict(model.read(*files))
         expect(page.get_by_role("heading", name=files[0].stem)).to_be_visible()
         assert curve(page, "Slide + genes") == pytest.approx(expected.survival, abs=1e-4)
-        answers.add(round(expected.at(36), 3))
-    assert len(answers) == 10
+        answers.append(expected.survival)
+    assert pdist(answers, "chebyshev").min() > 2e-4  # So no answer could pass for another.
     shutil.rmtree(home / "data" / "models" / "shared")
 
 
@@ -96,7 +97,7 @@ def test_a_full_disk_gets_one_message_and_a_kill_leaves_nothing_for_good(page, s
         page.get_by_role("link", name="Train").first.click()
         choose(page, "Cohort", "cohort")
         page.get_by_role("button", name="Train").click()
-        expect(page.get_by_text(re.compile(r"Training: \d"))).to_be_visible()
+        expect(page.get_by_text(re.compile(r"Training folds: \d"))).to_be_visible()
         page.goto("about:blank")
     assert [path.name[:9] for path in models.iterdir()] == [".partial-"]
     with dashboard(tmp_path) as running:
