@@ -21,8 +21,8 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (app.app, models.models):
-    cli.command()(command)
+cli.command()(app.app)
+cli.command()(models.models)
 for command in (predict.predict, embed.embed, train.train, evaluate.evaluate, recalibrate.recalibrate, compare.compare):
     cli.command()(with_device(command))
 cli.add_typer(data.commands, name="data")

@@ -87,11 +87,12 @@ def compare_fills(fit: Fit, encoded: Encoded, test: Dataset, fold: int, settings
     scale = torch.cat([1 / paired[..., :1].std(1).clamp(min=1e-6), paired[..., 1:].std(1)], -1)
     with seeded(seed):
         vae = ConditionalVae(paired, settings.steps)
+        draws, point = vae(real)
         fills = {
             FLOW: _Fill(own[:, :, None] + model.error_flow.sample(own, _DRAWS), own),
             "Gaussian": _Fill(own[:, :, None] + model.error_flow.sample(own, _DRAWS, bend=False), own),
             "Mean": _Fill(0 * own[:, :, None].expand(-1, -1, 2, -1), 0 * own, 0 * learned),
-            "Conditional VAE": _Fill(*vae(real), vae(learned)[1]),
+            "Conditional VAE": _Fill(draws, point, vae(learned)[1]),
         }
     tables = []
     for name, fill in fills.items():

@@ -109,7 +109,8 @@ def make_cases(
     if table and (slide or case_id or (not listed and clinical)):
         samples = [choose_sample(samples, case_id, slide.names if slide else [])]
     cases, errors = Cases(), []
-    for genes in samples or [None]:
+    each: Sequence[GeneInput | None] = samples or [None]
+    for genes in each:
         names = [*([case_id] if case_id else []), *(genes.names if genes else []), *(slide.names if slide else [])]
         try:
             notes = check_one_patient(names, listed or table or model.roster, same_patient)

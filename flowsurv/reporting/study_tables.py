@@ -122,7 +122,7 @@ def groups_words(table: pd.DataFrame, outcome: Endpoint) -> pd.DataFrame:
     for name, title in {"hazard_ratio": "Hazard ratio", "adjusted": "Adjusted"}.items():
         if name == "hazard_ratio" or table[name].notna().any():
             values = table[[name, f"{name}_lower", f"{name}_upper"]].to_numpy(float)
-            shown[title] = ["1 (reference)", *(interval(*row, digits=2) for row in values[1:])]
+            shown[title] = ["1 (reference)", *(interval(value, low, high, 2) for value, low, high in values[1:])]
     return pd.DataFrame(shown)
 
 

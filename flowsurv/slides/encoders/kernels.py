@@ -74,7 +74,7 @@ class Accelerated(nn.Module):
             if type(layer) is nn.Linear:
                 weight = prepared(layer.weight, device, dtype)
                 del layer.weight
-                layer.weight = weight  # type: ignore[assignment]
+                layer.weight = weight
         self.network = network
 
     def forward(self, pixels: Tensor) -> Tensor:
