@@ -93,8 +93,8 @@ def test_strangers_are_validated_and_recalibrated_on_and_never_taken_for_their_n
     try:
         page.goto(f"{server}/cohort?model={copied_model}")
         choose(page, "Patients", "held out")
-        expect(page.get_by_role("tab", name="Patients")).to_have_count(1)
         expect(page.get_by_text("Number at risk")).to_be_visible()
+        expect(page.get_by_role("tab", name="Patients")).to_have_count(1)
         expect(button(tab(page, "Patients"), "Open as a case")).to_be_disabled()
     finally:
         (home / "small").rename(home / "cohorts" / "small")

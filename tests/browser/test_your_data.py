@@ -200,7 +200,8 @@ def test_a_sheet_that_gives_only_dates_in_a_zip_with_a_stray_file(page, server, 
     roles = {"Start date": "Operated", "Time of the event": "Deceased on", "Last contact": "Clinic"}
     for label, option in (roles | {"Event": "Deceased on"}).items():
         choose(page, label, option)
-    median = KaplanMeierFitter().fit(days.dt.days * 12 / 365.25, died).median_survival_time_
+    has_genes = sheet["MRN"].isin(pd.read_csv(genes).columns)
+    median = KaplanMeierFitter().fit(days[has_genes].dt.days * 12 / 365.25, died[has_genes]).median_survival_time_
     expect(page.locator(".fs-figures")).to_contain_text(f"{median:.0f} months")
     choose(page, "study/rna/values.csv", "Not used")
     expect(page.get_by_role("alert")).to_contain_text("also needs genes")
