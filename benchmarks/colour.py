@@ -31,13 +31,16 @@ SHIFTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 
 
 def moves(model: Model, tiles: Sequence[Path], jpeg: bool = False) -> list[float]:
-    """For each shift, the change in the slide's percentile."""
+    """For each shift, the change in the slide's percentile.
+
+    Every copy bears the patient's barcode, so that all go through the one fold's model that never saw them.
+    """
     grid = np.array([np.asarray(Image.open(tile), float) for tile in tiles]).reshape(4, 4, 224, 224, 3)
     mosaic = grid.swapaxes(1, 2).reshape(896, 896, 3)
     percentiles = []
     with tempfile.TemporaryDirectory() as folder:
         for number, pixels in enumerate([mosaic, *(shift(mosaic) for shift in SHIFTS.values())]):
-            path = Path(folder) / f"copy{number}.tiff"
+            path = Path(folder) / f"{barcode(tiles[0].name)}-01Z-{number}.tiff"
             image = Image.fromarray(pixels.clip(0, 255).round().astype(np.uint8))
             (write_pyramid if jpeg else Image.Image.save)(image, path)
             percentiles.append(model.predict(model.read(path, mpp=256 / 224))[0].percentile)
