@@ -20,6 +20,8 @@ from flowsurv.slides.slide import Slide
 from tests.browser.driving import choose, curve, export, switch, trace, type_into, upload
 
 SLIDE, BAG, GENES = (EXAMPLE / f"simulated.{suffix}" for suffix in ("tiff", "h5", "csv"))
+# The model must be on the server before the shared tab lists the models.
+pytestmark = pytest.mark.usefixtures("progression")
 
 
 def made_from(page):

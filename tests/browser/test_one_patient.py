@@ -14,6 +14,9 @@ from flowsurv.slides.bags import Bag, write_bag
 from tests.browser.driving import choose, curve, export, settle, trace, type_into, upload
 from tests.support import RECIPE
 
+# The model must be on the server before the shared tab lists the models.
+pytestmark = pytest.mark.usefixtures("progression")
+
 
 @pytest.fixture
 def files(tmp_path, progression):
