@@ -48,7 +48,8 @@ def bags_in(folder: Path | None) -> Bags:
         return folder / "bags"
     if folder and any(folder.glob("slides/*")):
         raise FlowSurvError(
-            f"The slides of {folder} are not encoded yet. Embed those in {folder / 'slides'} into {folder / 'bags'}.",
+            f"The slides of {folder} are not encoded yet. Run: flowsurv embed {folder / 'slides'} --out "
+            f"{folder / 'bags'}",
             kind="slides-not-encoded",
         )
     return {}

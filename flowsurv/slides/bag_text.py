@@ -63,7 +63,7 @@ def _start() -> subprocess.Popen[str]:
     """Not by `multiprocessing`, which would run the user's script again, and import torch with it."""
     settings = os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
     pipe, line = subprocess.PIPE, [sys.executable, "-P", __file__]
-    return subprocess.Popen(line, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True, env=settings)
+    return subprocess.Popen(line, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, encoding="utf-8", env=settings)
 
 
 def _stop(helper: subprocess.Popen[str]) -> None:

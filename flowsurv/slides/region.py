@@ -150,7 +150,7 @@ def _by_class(source: str | Path | Mapping[str, Any], name: str) -> dict[str, li
         outlines = [(label, rings) for label, rings in _polygons(parsed, UNCLASSIFIED) if rings]
         if len(outlines) > MAX_POLYGONS:
             raise FlowSurvError(
-                f"There are more polygons in {name} than the limit of {MAX_POLYGONS:,}. "
+                f"There are more than {MAX_POLYGONS:,} polygons in {name}, which is the limit. "
                 "Export the annotations without the cells."
             )
         for label, rings in outlines:

@@ -21,6 +21,7 @@ from flowsurv.runtime.paths import EXAMPLE
 from flowsurv.slides.bags import Bag, read_bag, write_bag
 from flowsurv.slides.cache import TileCache
 from flowsurv.slides.embed_many import Order, embed_all
+from flowsurv.slides.geometry import Geometry
 from tests.support import RECIPE
 
 # Dies without any clean-up just before its nth change to the disk.
@@ -130,7 +131,7 @@ def test_a_checkpoint_may_get_another_title_and_other_line_ends(small_model, tmp
 
 def test_a_changed_bit_in_a_bag_is_refused_or_changes_nothing(tmp_path):
     rng, path = np.random.default_rng(0), tmp_path / "bag.h5"
-    bag = Bag(rng.random((40, 12), np.float32), RECIPE, rng.integers(0, 9999, (40, 2)), 512, 0.5)
+    bag = Bag(rng.random((40, 12), np.float32), RECIPE, Geometry(rng.integers(0, 9999, (40, 2)), 512, 0.5))
     write_bag(bag, path)
     whole, refused = path.read_bytes(), set()
     data = [whole.index(values.tobytes()) + at for values in (bag.features, bag.coords) for at in range(0, 640, 33)]

@@ -142,7 +142,7 @@ FILES = {
     "table-text.parquet": (columnar(2, 10**5, "x" * 10**6), EXPANDS),
     "bag-sparse.h5": (unwritten((10**6, 1024), compression="gzip"), EXPANDS),
     "bag-chunk.h5": (unwritten((9, 9), chunks=(10**7, 100), maxshape=(None, None), compression="gzip"), EXPANDS),
-    "bag-type.h5": (unwritten((9000, 900), "S1000000"), "8 GB"),
+    "bag-type.h5": (unwritten((9000, 900), "S1000000"), "other than tile features"),
     "bag-view.pt": (lambda path: torch.save(torch.zeros(1).half().expand(10**6, 1024), path), EXPANDS),
     "bag-packed.pt": (zipped("bag/data/0", 110), EXPANDS),
     "slide-a.zip": (zipped("a.svs", 110), EXPANDS),
