@@ -9,8 +9,9 @@ MODELS := $(BENCHMARK) $(FURTHER) tcga-coadread simulated
 run: .venv/.ready
 	$(BIN)/flowsurv app $(ARGS)
 
+# Test files run side by side, each on one core. ARGS="-n 0" runs them in turn.
 test: .venv/.ready-dev
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: .venv/.ready-dev
 	$(BIN)/ruff check .

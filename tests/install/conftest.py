@@ -46,7 +46,7 @@ def archives(tmp_path_factory):
     """From a checkout that has been worked in: its `sdist`, its `wheel`, and the wheel `from_sdist`."""
     need(find_spec("hatchling") and find_spec("hatch_requirements_txt"), "needs the dev extra's build tools")
     folder = tmp_path_factory.mktemp("build")
-    ignored = {".git", ".venv", "dist", "cohorts", "comparisons", "models", ".mypy_cache"}
+    ignored = {".git", ".venv", "build", "dist", "cohorts", "comparisons", "models", ".mypy_cache"}
     checkout = shutil.copytree(ROOT, folder / "checkout", ignore=lambda at, _: ignored if Path(at) == ROOT else ())
     for name in PRIVATE:
         (checkout / name).parent.mkdir(parents=True, exist_ok=True)
