@@ -11,7 +11,7 @@ run: .venv/.ready
 
 # Test files run side by side, each on one core. ARGS="-n 0" runs them in turn.
 test: .venv/.ready-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: .venv/.ready-dev
 	$(BIN)/ruff check .

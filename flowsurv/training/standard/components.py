@@ -14,7 +14,9 @@ from flowsurv.training.prepare import Slides
 _LEAST_TILES = 32
 """In the median bag. In smaller bags no focus is rare, and pooling would tell the network how many tiles there are."""
 _ROUNDS, _SEEDS, _ITERATIONS = 3, 23, 10
-_ALIKE, _FIRES = 0.7, 3.0
+_ALIKE, _FIRES = 0.95, 3.0
+_MOST_EXCESS = 6.0
+"""Beyond this a tile pulls no harder. With a lower limit, two rare kinds would be found as one."""
 _FALSE_ALARM = 1e-3
 
 
@@ -73,7 +75,7 @@ def find_detectors(slides: Slides, count: int) -> Tensor:
         real = strength > 1 + 1.25 * tiles.shape[1] ** 0.5
         directions.append(found[:, real])
         strengths.append(strength[real])
-        if not real.any():
+        if not ((known.T @ found[:, real]).norm(dim=0) < _ALIKE).any():  # Nothing new.
             break
         unusual = unusual * ~(tiles @ found[:, real] > _FIRES).any(1)
         known = _span(torch.cat(directions, 1))
@@ -92,8 +94,8 @@ def _span(directions: Tensor) -> Tensor:
 def _climb(tiles: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
     """The directions after climbing, and how many standard errors heavier than a normal's each one's upper tail is."""
     for _ in range(_ITERATIONS):
-        excess = (tiles @ directions).sub_(1).clamp_(0, 3)
-        slope = 2 * (excess.sum(0) - 3 * (excess == 3).sum(0))
+        excess = (tiles @ directions).sub_(1).clamp_(0, _MOST_EXCESS)
+        slope = 2 * (excess.sum(0) - _MOST_EXCESS * (excess == _MOST_EXCESS).sum(0))
         pull = tiles.T @ excess.square_() - slope * directions
         strength = (pull * directions).sum(0)
         directions = normalize(pull * strength.sign(), dim=0)
