@@ -48,7 +48,7 @@ def test_a_tcga_model_predicts_from_raw_rna_alone(installed, data):
     )
 
 
-def test_the_dashboard_shows_all_five_pages(installed, expected, new_user):  # noqa: F811
+def test_the_dashboard_shows_every_page(installed, expected, new_user):  # noqa: F811
     page = new_user()
     with serving([installed.scripts / "flowsurv", "app", "--port"], **installed.options) as server:
         with page.expect_response(lambda response: "/api/slides/" in response.url and response.ok):
@@ -58,8 +58,9 @@ def test_the_dashboard_shows_all_five_pages(installed, expected, new_user):  # n
         for path, text in {
             "cohort?model=tcga-luad": "High risk (n = ",
             "missing?model=tcga-luad": "Beside the paper",
-            "train": "1. Choose a cohort",
-            "models": "On the command line: tcga-ucec",
+            "data": "public cohort",
+            "train": "Choose a cohort.",
+            "models": "Endometrial cancer",
         }.items():
             page.goto(f"{server.address}/{path}")
             expect(page.get_by_text(text).first).to_be_visible()
