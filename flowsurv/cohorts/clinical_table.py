@@ -7,7 +7,7 @@ from functools import cached_property
 import pandas as pd
 
 from flowsurv.cohorts.clinical import is_unknown
-from flowsurv.cohorts.columns import NONE, OUTCOME_ROLES, ROLES, column_key, keys_named, outcome_role
+from flowsurv.cohorts.columns import DATED_EVENTS, NONE, OUTCOME_ROLES, ROLES, column_key, keys_named, outcome_role
 from flowsurv.errors import FlowSurvError, Note, Option
 from flowsurv.files.tables import Source, Table, from_text, is_summary
 from flowsurv.genes.names import stated_kind
@@ -36,6 +36,8 @@ class ClinicalTable:
         self._free = [key for key in self.headers if [key] not in self.chosen.values()]
         self.roles = {role: keys_named(role, self._free) for role in ROLES} | self.chosen
         """The keys of each role's columns, best first. The time and the event depend on the endpoint."""
+        self.event_times = {event: keys_named(event, self.headers) for event in DATED_EVENTS}
+        """The keys of the columns that say when each happened, whichever the endpoint counts."""
         self.outcome_roles = {key: role for key in self.headers if (role := outcome_role(self.headers[key]))}
 
     def _keys_chosen(self, role: str, name: str) -> list[str]:
@@ -56,7 +58,8 @@ class ClinicalTable:
         return FlowSurvError(text, kind="which-column", option=Option("columns", role), remedy=remedy)
 
     def is_outcome(self, key: str) -> bool:
-        return key in self.outcome_roles or any(key in self.roles[role] for role in OUTCOME_ROLES)
+        found = (self.outcome_roles, *self.event_times.values(), *(self.roles[role] for role in OUTCOME_ROLES))
+        return any(key in keys for keys in found)
 
     @cached_property
     def id_keys(self) -> list[str]:
@@ -103,7 +106,8 @@ class ClinicalTable:
     def _text_of(self, table: Table, id_key: str) -> pd.DataFrame:
         keys = [column_key(header) for header in table.header]
         in_roles = (key for role, found in self.roles.items() if role != "id" for key in found)
-        wanted, ids = {_PRIMARY, *TISSUE_COLUMNS, *self._further, *self.outcome_roles, *in_roles}, keys.index(id_key)
+        wanted = {_PRIMARY, *TISSUE_COLUMNS, *self._further, *filter(self.is_outcome, keys), *in_roles}
+        ids = keys.index(id_key)
         places = [place for place, key in enumerate(keys) if key in wanted]
         if repeated := [table.header[place] for place in places if keys.count(keys[place]) > 1]:
             raise FlowSurvError(f"{table.name} has more than one '{repeated[0]}' column. Keep one.")

@@ -10,10 +10,13 @@ NONE = "none"
 """In place of a header, this leaves a role without a column."""
 OUTCOME_ROLES = ("time", "event", "censored", "start", "death", "last")
 ROLES = ("id", *OUTCOME_ROLES, "age", "sex", "stage", "grade", "fold", "type")
+DATED_EVENTS = ("death", "progression")
+"""What a table may give a date or a time of. The one that the endpoint counts fills the role `death`."""
 
 _UNIT = re.compile(r"(?:^|_)(?:in_)?(days?|weeks?|months?|mos?|years?|yrs?)(?:_of)?(?=_|$)")
 _ON = "(?:date|days|weeks|months|years)"  # Not `year`: year_of_death is no span of time.
 _CONTACT = r"(?:last_?)(?:follow_?up|contact|seen|visit|known_alive|fu)"
+_RETURN = "(progression|relapse|recurrence)"
 # Each role's names, best first. They are those of GDC, cBioPortal, Xena, TCGA-CDR, MCAT and SEER.
 _NAMES = {
     "id": (
@@ -22,6 +25,7 @@ _NAMES = {
     ),
     "start": ("(date_of_)?(diagnosis|dx)_date|date_of_diagnosis",),
     "death": (rf"{_ON}_(to|of)_death|death_{_ON}(_to)?",),
+    "progression": (rf"{_ON}_(to|of)_(first_)?{_RETURN}|(first_)?{_RETURN}_{_ON}",),
     "last": (rf"{_ON}_(to|of)_({_CONTACT}|follow_up)|{_CONTACT}_{_ON}(_to)?",),
     "age": (
         "age(_(in_)?years)?",

@@ -6,6 +6,8 @@ from typing import Literal
 from flowsurv.errors import FlowSurvError, Option
 
 EndpointName = Literal["os", "dss", "pfi", "pfs", "dfs"]
+OF_DEATH = ("os", "dss")
+"""The endpoints whose event is a death. The others count a return of the disease."""
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,13 @@ from functools import cached_property
 
 from flowsurv.cohorts.clinical_table import ClinicalTable
 from flowsurv.cohorts.columns import OUTCOME_ROLES, are_rivals, endpoint_hinted, endpoint_in
-from flowsurv.cohorts.endpoints import ENDPOINTS, Endpoint
+from flowsurv.cohorts.endpoints import ENDPOINTS, OF_DEATH, Endpoint
 from flowsurv.errors import FlowSurvError, Option
 
 Roles = dict[str, list[str]]
 """The keys of each outcome role's columns."""
 
 _TIME, _EVENT = ("time", "death", "last"), ("event", "censored")
-_OF_DEATH = ("os", "dss")
 
 
 @dataclass(frozen=True)
@@ -64,6 +63,8 @@ class OutcomeColumns:
             roles |= {"death": [], "last": []}
         elif self.chosen.get("death") or self.chosen.get("last"):
             roles |= {"time": [], "last": self.chosen.get("last", self.found["last"])}
+        if endpoint.name not in OF_DEATH and not roles["time"]:
+            roles |= self._until_progression(roles)
         for side, other in ((("time",), _EVENT), (_EVENT, _TIME)):
             picked = [key for role in side for key in self.chosen.get(role, [])]
             displaced = [key for role in side for key in own[role] if key != "status"]
@@ -82,6 +83,20 @@ class OutcomeColumns:
             role: [key for key in keys if key not in taken or [key] == self.chosen.get(role)]
             for role, keys in roles.items()
         }
+
+    def of_deaths(self, roles: Roles) -> Roles:
+        """What the table says of deaths, apart from the columns that `roles` reads as the event or its time."""
+        taken = [key for role in (*_EVENT, "death") for key in roles[role]]
+        said = {role: [key for key in self.found[role] if self._named(key) in ("os", None)] for role in _EVENT}
+        said["death"] = self.table.event_times["death"]
+        return roles | {role: [key for key in keys if key not in taken] for role, keys in said.items()}
+
+    def _until_progression(self, roles: Roles) -> Roles:
+        """Follow-up ends at the first progression, or else at the death or the last contact."""
+        if not (first := self.chosen.get("death", self.table.event_times["progression"])):
+            return {}
+        deaths = [key for key in self.table.event_times["death"] if key not in first]
+        return {"death": first, "last": [*self.chosen.get("last", self.found["last"]), *deaths]}
 
     def _named(self, key: str) -> str | None:
         return endpoint_in(self.table.headers[key])
@@ -122,7 +137,7 @@ class OutcomeColumns:
                 named = self._plain(endpoint.name)
             if named == "os" and endpoint.name == "dss" and (role in _TIME or self._gives_cause(key)):
                 continue
-            other = named or (hinted if endpoint.name in _OF_DEATH else None)
+            other = named or (hinted if endpoint.name in OF_DEATH else None)
             if other and other != endpoint.name:
                 raise FlowSurvError(
                     f"In {self.table.source}, {self.table.headers[key]} is of {ENDPOINTS[other].curve.lower()}, so it "

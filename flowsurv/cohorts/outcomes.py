@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from pandas.api.typing import SeriesGroupBy
 
 from flowsurv.cohorts.clinical_table import ClinicalTable
 from flowsurv.cohorts.columns import MONTHS, time_unit_in
 from flowsurv.cohorts.covariates import as_number
-from flowsurv.cohorts.endpoints import Endpoint
+from flowsurv.cohorts.endpoints import OF_DEATH, Endpoint
 from flowsurv.cohorts.outcome_columns import Roles
 from flowsurv.errors import FlowSurvError, Option
 from flowsurv.files.tables import numbers
@@ -60,10 +61,10 @@ class Outcomes:
                 )
         ends = self.roles["death"]
         if not said and ends and table.chosen.get("event") == []:
-            return table.rows[ends].notna().any(axis=1).groupby(level=0).any().astype(float), ends
+            return self.dated().astype(float), ends
         if not said:
             remedy = f"Name it with {{option}}, or as the role censored if 1 means no {self.endpoint.event}."
-            remedy += f" Give none there if all who {self.endpoint.happened} have a {table.spelled(ends)}." * bool(ends)
+            remedy += f" Give none there if an empty {table.spelled(ends)} means that there was none." * bool(ends)
             raise table.ask(f"says who {self.endpoint.happened}", "event", remedy)
         if (events := self._agreed(said, "event", 0)).isna().all():
             raise FlowSurvError(
@@ -72,6 +73,10 @@ class Outcomes:
                 remedy="Fill it in, or name another column with {option}.",
             )
         return events, list(said)
+
+    def dated(self) -> pd.Series:
+        """Whether each patient has a time for the event itself."""
+        return self.table.rows[self.roles["death"]].notna().any(axis=1).groupby(level=0).any()
 
     def _meaning(self, cell: str, key: str) -> float:
         flag = number if (number := as_number(cell)) in (0, 1) else _YES.get(_FLAG.sub(r"\1", cell.lower()))
@@ -95,7 +100,9 @@ class Outcomes:
             said = {key: table.per_patient(self._months(key, unit), table.headers[key]) for key, unit in units.items()}
             return self._agreed(said, "time", 1.5), list(units), next(iter(units.values()))
         if self.roles["last"]:
-            death, last = (self._latest(self.roles[role], stated) for role in ("death", "last"))
+            events, last = (self._times(self.roles[role], stated) for role in ("death", "last"))
+            death = events.max() if self.endpoint.name in OF_DEATH else events.min()
+            last = last.max()
             ends = self.roles["death"] + self.roles["last"]
             return (death if self.roles["death"] else last).where(happened == 1, last), ends, ""
         if keys:
@@ -127,8 +134,8 @@ class Outcomes:
             )
         return months
 
-    def _latest(self, keys: list[str], stated: str | None) -> pd.Series:
-        """Months to the latest of these times or dates. GDC has a row for each follow-up."""
+    def _times(self, keys: list[str], stated: str | None) -> SeriesGroupBy:
+        """Each patient's months to these times or dates. GDC has a row for each follow-up."""
         table = self.table
         found = [pd.Series(np.nan, table.rows.index)]
         for key in keys:
@@ -141,7 +148,7 @@ class Outcomes:
                 raise table.ask("gives the date of diagnosis", "start")
             else:
                 raise self._which_unit(key)
-        return pd.concat(found).groupby(level=0).max()
+        return pd.concat(found).groupby(level=0)
 
     def _dates(self, key: str) -> pd.Series:
         """The order of day and month is the one that every date in the table allows."""

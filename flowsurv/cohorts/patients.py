@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from flowsurv.cohorts.clinical_table import ClinicalTable
-from flowsurv.cohorts.columns import MONTHS, time_unit_in
+from flowsurv.cohorts.columns import MONTHS, endpoint_in, time_unit_in
 from flowsurv.cohorts.covariate_columns import covariate_keys, find_covariates, read_words
 from flowsurv.cohorts.covariates import Covariates
 from flowsurv.cohorts.endpoints import ENDPOINTS, Endpoint, endpoint_named
@@ -93,6 +93,10 @@ def patients_in(
         outcomes = _outcomes(found, endpoint)
         rows["event"], event_keys = outcomes.events()
         time, time_keys, unit = outcomes.months(rows["event"], time_unit or remembered_unit, usual_unit)
+        if endpoint.name == "pfs" and outcomes.roles["death"] and not unit:
+            died, death_keys = _died_without_progression(found, outcomes, rows["event"])
+            time = outcomes.months(rows["event"].mask(died, 0), time_unit or remembered_unit, usual_unit)[0]
+            rows["event"], event_keys = rows["event"].mask(died, 1), [*event_keys, *death_keys]
         if time_unit and unit and time_unit not in (unit, *map(time_unit_in, time_keys)):
             text = f"The header {table.spelled(time_keys[:1])} is not in {time_unit}."
             raise FlowSurvError(text, option=Option("time_unit"), remedy="Leave out {option}.")
@@ -164,6 +168,20 @@ def _outcomes(found: OutcomeColumns, endpoint: Endpoint) -> Outcomes:
             remedy="Choose one with {option}.",
         )
     return Outcomes(found.table, roles, endpoint)
+
+
+def _died_without_progression(
+    found: OutcomeColumns, outcomes: Outcomes, flagged: pd.Series
+) -> tuple[pd.Series, list[str]]:
+    """A date of progression says nothing of deaths, which also end progression-free survival. Other columns tell."""
+    deaths = Outcomes(found.table, found.of_deaths(outcomes.roles), ENDPOINTS["os"])
+    died, keys = deaths.dated(), deaths.roles["death"]
+    if deaths.roles["event"] or deaths.roles["censored"]:
+        status, keys = deaths.events()
+        died |= status == 1
+    # A 1 under "Progression" is a progression whose date is missing. Under "PFS event", it may be the death.
+    counts_deaths = any(endpoint_in(key) == "pfs" for key in outcomes.roles["event"] + outcomes.roles["censored"])
+    return died & ~outcomes.dated() & (flagged.eq(0) | counts_deaths), keys
 
 
 def _with_outcome(rows: pd.DataFrame, time_header: str, notes: list[Note]) -> pd.DataFrame:

@@ -12,7 +12,16 @@ import streamlit as st
 
 from flowsurv.cohorts.clinical import LEVELS
 from flowsurv.cohorts.clinical_table import ClinicalTable
-from flowsurv.cohorts.columns import MONTHS, NONE, OUTCOME_ROLES, column_key, keys_named, outcome_role, time_unit_in
+from flowsurv.cohorts.columns import (
+    DATED_EVENTS,
+    MONTHS,
+    NONE,
+    OUTCOME_ROLES,
+    column_key,
+    keys_named,
+    outcome_role,
+    time_unit_in,
+)
 from flowsurv.cohorts.covariate_columns import AS_CATEGORY
 from flowsurv.cohorts.endpoints import ENDPOINTS
 from flowsurv.cohorts.folder import DESCRIPTION, cohort_table, description_of
@@ -158,7 +167,8 @@ def _chosen_columns(choices: Mapping[str, Any], prefix: str) -> dict[str, str]:
     """Only what the user changed: a role that was recognised may draw on more columns than the one that is shown."""
     chosen = {role: choices[name] for role in _LABELS if (name := f"{prefix}.column.{role}") in choices}
     columns = {role: NONE if name is None else name for role, name in chosen.items()}
-    if (event := chosen.get("event")) and (event == chosen.get("death") or keys_named("death", [column_key(event)])):
+    event = chosen.get("event")
+    if event and (event == chosen.get("death") or any(keys_named(one, [column_key(event)]) for one in DATED_EVENTS)):
         columns |= {"death": event, "event": NONE}  # Whoever has a date there had the event.
     elif event:
         coding = choices.get(f"{prefix}.coding") or ("censored" if outcome_role(event) == "censored" else "event")

@@ -183,3 +183,51 @@ def test_a_description_of_format_2_opens_whole():
     words = [description.covariates.words(row) for _, row in cohort.patients.iterrows()]
     assert words[0] == {"age": "61", "smoking": "never", "arm": "1", "ki67": "12.5"} and words[3] == {"age": "70"}
     assert description.covariates.get("arm").kind == "category"
+
+
+def dated_table():
+    """One progresses and dies, one dies without progression, one progresses and lives, and one stays well."""
+
+    def dates(*days):
+        return pd.Timestamp("2015-01-01") + pd.to_timedelta(days, unit="D")
+
+    return pd.DataFrame(
+        {
+            "Patient ID": list("abcd"),
+            "Date of diagnosis": dates(0, 0, 0, 0),
+            "Date of progression": dates(100, None, 300, None),
+            "Date of death": dates(150, 200, None, None),
+            "Date of last follow-up": dates(None, 120, 350, 400),
+            "Progression": ["Yes", "No", "Yes", "No"],
+        }
+    )
+
+
+def in_days(table, *columns, **options):
+    rows = read_patients(table, *columns, **options).rows
+    return (rows["time"] * 30.4375).round().tolist(), rows["event"].astype(int).tolist()
+
+
+@pytest.mark.parametrize("event", ["Progression", "none"])
+@pytest.mark.parametrize(("name", "death_counts"), [("pfs", 1), ("pfi", 0), ("dfs", 0)])
+def test_a_death_without_progression_ends_the_follow_up_and_counts_only_for_pfs(name, death_counts, event):
+    table, true = dated_table(), ([100, 200, 300, 400], [1, death_counts, 1, 0])
+    assert in_days(table, {"event": event}, endpoint=name) == true
+    renamed = table.rename(columns={"Date of progression": "Rezidiv am"})
+    assert in_days(renamed, {"event": event, "death": "Rezidiv am"}, endpoint=name) == true
+    assert in_days(table, {"event": "none"}) == ([150, 200, 350, 400], [1, 1, 0, 0])
+
+
+def test_a_death_is_known_from_a_status_or_from_the_endpoints_own_flag():
+    true = ([100, 200, 300, 400], [1, 1, 1, 0])
+    assert in_days(dated_table().assign(PFS_STATUS=true[1]), endpoint="pfs") == true
+    table = dated_table().assign(Status=["Dead", "Dead", "Alive", "Alive"])
+    table["Date of last follow-up"] = table.pop("Date of death").fillna(table["Date of last follow-up"])
+    assert in_days(table, {"event": "Progression"}) == true
+
+
+def test_the_first_of_two_returns_counts_and_an_undated_one_is_not_guessed():
+    table = dated_table().assign(days_to_recurrence=[130, None, 250, None], Progression=["Yes", "Yes", "Yes", "No"])
+    assert in_days(table, {"event": "Progression"}) == ([100, 250, 400], [1, 1, 0])
+    with pytest.raises(FlowSurvError, match="outcome"):
+        read_patients(table, {"event": "none"}, covariates=["days_to_recurrence"])
