@@ -58,6 +58,11 @@ class Note:
         return self.worded()
 
 
+def counted(number: float, one: str, many: str = "") -> str:
+    """Such as "1 month" or "1,200 patients", in whole numbers. `many` is for words that do not just add an s."""
+    return f"{number:,.0f} {one if round(number) == 1 else many or f'{one}s'}"
+
+
 def as_lines(notes: Iterable[Note], wording: Wording = in_python) -> list[str]:
     """For showing: the gravest first, without repeats, and of many notes of one kind the first few and a count."""
     ordered = sorted(dict.fromkeys(notes), key=lambda note: -note.severity)

@@ -20,7 +20,7 @@ from flowsurv.cli.options import (
     RnaUnit,
     TimeUnit,
 )
-from flowsurv.errors import as_lines
+from flowsurv.errors import as_lines, counted
 
 if TYPE_CHECKING:
     from flowsurv.evaluate import Evaluation
@@ -100,7 +100,7 @@ def _summary(result: "Evaluation") -> str:
             **words.over_time_row(m),
         }
         width = max(map(len, lines)) + 2
-        title = f"{inputs}: {m.patients} patients, {outcome.count(m.deaths)}"
+        title = f"{inputs}: {counted(m.patients, 'patient')}, {outcome.count(m.deaths)}"
         blocks.append("\n".join([title, *(f"  {label:<{width}}{value}" for label, value in lines.items())]))
     tables = {
         "What the score adds to the covariates": words.added_table(result.measures),

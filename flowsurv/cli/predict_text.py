@@ -9,7 +9,7 @@ import pandas as pd
 
 from flowsurv.checkpoint.card import Card
 from flowsurv.cli.console import aligned, as_flag
-from flowsurv.errors import Note, Severity, as_lines
+from flowsurv.errors import Note, Severity, as_lines, counted
 from flowsurv.prediction.explain import Explanation
 from flowsurv.prediction.results import Prediction, Predictions
 
@@ -40,7 +40,8 @@ def in_brief(card: Card, predictions: Predictions, out: Path | None) -> str:
     """For many patients: who was scored from what, and a row for each unless they were written to `out`."""
     counts = Counter(p.inputs for p in predictions)
     by_inputs = ", ".join(f"{count:,} from {inputs}" for inputs, count in counts.most_common())
-    lines = [f"Scored {len(predictions):,} of {len(predictions) + len(predictions.refused):,} patients: {by_inputs}."]
+    everyone = counted(len(predictions) + len(predictions.refused), "patient")
+    lines = [f"Scored {len(predictions):,} of {everyone}: {by_inputs}."]
     if doubted := sum(p.group is None for p in predictions):
         lines.append(f"Warning: no risk group is given for {doubted:,} of the results, which must not be relied on.")
     if out:

@@ -15,7 +15,7 @@ from flowsurv.cohorts.patients import left_out
 from flowsurv.cohorts.rna import scale_rna
 from flowsurv.cohorts.samples import genes_by_patient
 from flowsurv.cohorts.stored_bag import StoredBag
-from flowsurv.errors import FlowSurvError, Note, Severity
+from flowsurv.errors import FlowSurvError, Note, Severity, counted
 from flowsurv.files.tables import Source
 from flowsurv.genes.groups import OTHER, group_features, read_gmt
 from flowsurv.genes.names import KIND_NAMES, RNA
@@ -70,7 +70,7 @@ class Cohort:
 
     def summary(self) -> str:
         """The events, and who has which input."""
-        counts = [f"{len(self.patients)} patients"]
+        counts = [counted(len(self.patients), "patient")]
         if "event" in self.patients:
             events = int(self.patients["event"].sum())
             counts += [self.description.outcome.count(events), f"{len(self.patients) - events} censored"]
@@ -85,7 +85,8 @@ class Cohort:
             if not (part := self.genes.filter(regex=f"_{kind}$")).empty:
                 unit = self.rna.unit if self.rna.unit == AS_GIVEN else f"as {Unit.parse(self.rna.unit)}"
                 read = f", read {unit}" * (kind == RNA)
-                lines.append(f"With {label}: {part.notna().any(axis=1).sum()} patients, {part.shape[1]} genes{read}.")
+                patients = counted(part.notna().any(axis=1).sum(), "patient")
+                lines.append(f"With {label}: {patients}, {counted(part.shape[1], 'gene')}{read}.")
         if known := [f"{one.name}: {self.patients[one.columns[0]].count()}" for one in self.description.covariates]:
             lines.append(f"With {', '.join(known)}.")
         return "\n".join(lines)

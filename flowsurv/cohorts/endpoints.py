@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from flowsurv.errors import FlowSurvError, Option
+from flowsurv.errors import FlowSurvError, Option, counted
 
 EndpointName = Literal["os", "dss", "pfi", "pfs", "dfs"]
 OF_DEATH = ("os", "dss")
@@ -24,7 +24,7 @@ class Endpoint:
 
     def count(self, events: int) -> str:
         """Such as "185 deaths"."""
-        return f"{events:,} {self.event if events == 1 else self.events}"
+        return counted(events, self.event, self.events)
 
 
 _ALL = (

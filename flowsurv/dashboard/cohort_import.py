@@ -18,7 +18,7 @@ from flowsurv.dashboard.session import card_of, cohorts, kept, model_title, mode
 from flowsurv.dashboard.study_widgets import ask_name, computed, forget_job, show_job, show_question
 from flowsurv.dashboard.weights import agreed_to_weights, ask_for_weights
 from flowsurv.dashboard.widgets import plain, refusals, show_notes
-from flowsurv.errors import FlowSurvError
+from flowsurv.errors import FlowSurvError, counted
 from flowsurv.genes.profiles import some
 from flowsurv.runtime.jobs import Job
 from flowsurv.slides.recipe import Recipe
@@ -123,7 +123,7 @@ def _encoded_slides(files: dict[str, list[Path]]) -> list[Path] | None:
         ask_for_weights(partial(forget_job, ENCODE))
     elif not show_job(ENCODE, CONTROLS) and agreed_to_weights(recipe.encoder):
         st.caption("A whole slide takes minutes. The work goes on if you leave the page, and resumes after a cancel.")
-        if st.button(f"Encode {len(slides)} slide{'s' * (len(slides) > 1)}", type="primary"):
+        if st.button(f"Encode {counted(len(slides), 'slide')}", type="primary"):
             asked = (order, stamp(*slides))
             space.jobs[ENCODE] = Job(
                 "Encoding", lambda job: (asked, cohort_draft.encode(slides, order, job.report)), "encoding"

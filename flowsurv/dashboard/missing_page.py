@@ -12,6 +12,7 @@ from flowsurv.dashboard import missing_comparison as comparison
 from flowsurv.dashboard.session import current_model, kept, model_folder, model_title
 from flowsurv.dashboard.study_widgets import Scope, lazy_tabs
 from flowsurv.dashboard.widgets import plain, show_part
+from flowsurv.errors import counted
 from flowsurv.input_sets import input_sets, members_of, set_name
 from flowsurv.metrics.kaplan_meier import GROUP_NAMES
 from flowsurv.reporting.figures.accuracy import forest, risk_changes
@@ -92,7 +93,7 @@ def _by_patient(model: Model, scope: Scope) -> None:
     with side:
         figures = [
             ("Change risk group", f"{len(moved) / len(table):.0%}", f"{len(moved)} of {len(table)} held-out patients"),
-            ("Median shift", f"{shift.median():.0f} points", "of risk percentile"),
+            ("Median shift", counted(shift.median(), "point"), "of risk percentile"),
         ]
         show_part("figures", figures)
         names = {"case_id": "Patient", "group_with": f"With {lost}", "group_without": "Without", "time": "Months"}

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from flowsurv.errors import FlowSurvError, Note, Option, Severity
+from flowsurv.errors import FlowSurvError, Note, Option, Severity, counted
 from flowsurv.files.tables import ID_COLUMNS, Table, is_summary, plain_name
 from flowsurv.files.text_files import read_text
 from flowsurv.genes.effects import changes_protein
@@ -155,7 +155,7 @@ def read_gene_list(path: Path, find: Finder, stated: bool) -> Profiles:
     symbols = pd.Series([match[0] if (match := _find(name, find)) else None for name in names], dtype=object)
     profiles = _profiles(path, pd.Series(name_after(path), symbols.index), symbols)
     profiles = replace(profiles, mouse=spelled_as_mouse(names, human_genes().find))
-    text = f"{path.name} was read as a list of {len(names) - len(strange)} mutated genes."
+    text = f"{path.name} was read as a list of {counted(len(names) - len(strange), 'mutated gene')}."
     profiles.notes.append(Note("gene-list", text, Severity.INFO))
     if strange:
         text = f"In {path.name}, these are not gene symbols and are left out: {some(strange)}."

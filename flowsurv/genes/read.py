@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from flowsurv.errors import FlowSurvError, Note, Option, Severity
+from flowsurv.errors import FlowSurvError, Note, Option, Severity, counted
 from flowsurv.files.tables import Source, Table, is_number, plain_name
 from flowsurv.genes import copy_number
 from flowsurv.genes.gene_files import Paths, gene_tables
@@ -151,7 +151,7 @@ def read_reference(source: Path | pd.DataFrame, find: Finder, symbols: list[str]
     genes, least = values.notna().any().sum(), min(MIN_GENES_PLACED, len(symbols) // 2)
     if len(values) < MIN_PATIENTS or genes < least:
         raise FlowSurvError(
-            f"{name} has {len(values)} tumours and {genes} of the model's {len(symbols)} RNA genes. "
+            f"{name} has {counted(len(values), 'tumour')} and {genes} of the model's {len(symbols)} RNA genes. "
             f"It needs at least {MIN_PATIENTS} tumours and {least} of the genes."
         )
     unit = unit_of(values.to_numpy(), parts[0].path.name, measure=parts[0].measure)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from flowsurv.checkpoint.store import Checkpoint
-from flowsurv.errors import FlowSurvError, Note, Option, Severity
+from flowsurv.errors import FlowSurvError, Note, Option, Severity, counted
 from flowsurv.prediction.slide_record import SlideRecord, slide_notes, slide_record
 from flowsurv.runtime.progress import Progress, silent
 from flowsurv.slides.bags import Bag, BagSource, as_bag, is_bag
@@ -173,7 +173,7 @@ def _check_area(bags: list[Bag], recipe: Recipe) -> list[Note]:
     count = sum(len(bag.features) for bag in bags)
     if not recipe.tile_um or (area := count * (recipe.tile_um / 1000) ** 2) >= MIN_AREA_MM2:
         return []
-    found = f"{count} tile{'s' * (count > 1)} of {recipe.tile_um:g} µm, {area:.2f} mm²"
+    found = f"{counted(count, 'tile')} of {recipe.tile_um:g} µm, {area:.2f} mm²"
     if any(bag.geometry or bag.coords_um is not None for bag in bags):
         raise FlowSurvError(
             f"There is too little tissue for a prediction: {found}, where at least {MIN_AREA_MM2} mm² is needed. "

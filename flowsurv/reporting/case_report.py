@@ -6,7 +6,7 @@ from datetime import date
 import pandas as pd
 from PIL import Image
 
-from flowsurv.errors import Wording, in_python
+from flowsurv.errors import Wording, counted, in_python
 from flowsurv.input_sets import members_of
 from flowsurv.reporting.case_results import CaseResults
 from flowsurv.reporting.figures.html import document
@@ -22,7 +22,7 @@ def report(review: CaseResults, inputs: str, wording: Wording = in_python) -> st
     case, used = review.case, members_of(inputs)
     bags = case.slide.bags if case.slide else []
     given = {
-        "slide": "; ".join(f"{bag_name(bag)} ({len(bag.features):,} tiles)" for bag in bags),
+        "slide": "; ".join(f"{bag_name(bag)} ({counted(len(bag.features), 'tile')})" for bag in bags),
         "genes": case.genes and f"sample {case.genes.sample}",
         "clinical": ", ".join(f"{name} {value}" for name, value in case.covariates.items()),
     }

@@ -10,7 +10,7 @@ import pandas as pd
 from PIL import Image
 
 from flowsurv.checkpoint.card import INTENDED_USE
-from flowsurv.errors import FlowSurvError, Wording, as_lines, in_python
+from flowsurv.errors import FlowSurvError, Wording, as_lines, counted, in_python
 from flowsurv.files.atomic import new_folder
 from flowsurv.files.tables import as_text
 from flowsurv.prediction.explain import Explanation
@@ -107,7 +107,7 @@ def heatmap_image(
     chosen, percentile = slide.bags[bag], _scores(explanation, bag)["percentile"].to_numpy()
     opacity = 0.45 if overlay.has_pictures(chosen) else 1
     image = overlay.heatmap(chosen, overlay.overview(chosen), percentile, {}, opacity)
-    scale = f"Attention, from lowest to highest; {len(percentile):,} tiles. {INTENDED_USE}"
+    scale = f"Attention, from lowest to highest; {counted(len(percentile), 'tile')}. {INTENDED_USE}"
     return overlay.captioned(image, [scale, *as_lines(slide.notes, wording)], legend=True)
 
 

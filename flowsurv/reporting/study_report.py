@@ -10,7 +10,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 import flowsurv
-from flowsurv.errors import Wording, in_python
+from flowsurv.errors import Wording, counted, in_python
 from flowsurv.evaluate import Evaluation
 from flowsurv.files.atomic import new_folder
 from flowsurv.files.tables import as_text
@@ -97,7 +97,7 @@ def _patients(result: Evaluation) -> pd.DataFrame:
     table = {
         "Patients": str(len(rows)),
         outcome.events.capitalize(): share(rows["event"].sum()),
-        "Median follow-up (reverse Kaplan-Meier)": "not reached" if pd.isna(followed) else f"{followed:.0f} months",
+        "Median follow-up (reverse Kaplan-Meier)": "not reached" if pd.isna(followed) else counted(followed, "month"),
     }
     table |= {f"With {name}": share(len(result.rows_of(name))) for name in ("slide", "genes") if name in result.sets}
     for covariate in result.covariates:

@@ -6,6 +6,7 @@ import pandas as pd
 
 from flowsurv.checkpoint.recalibration import Recalibration
 from flowsurv.cohorts.endpoints import Endpoint
+from flowsurv.errors import counted
 from flowsurv.evaluate import Evaluation
 from flowsurv.input_sets import members_of
 from flowsurv.metrics.calibration import Calibration
@@ -117,7 +118,7 @@ def groups_words(table: pd.DataFrame, outcome: Endpoint) -> pd.DataFrame:
         "Group": table["group"],
         "Patients": table["patients"],
         outcome.events.capitalize(): table["deaths"],
-        "Median": [f"{months:.0f} months" if months >= 0 else "not reached" for months in table["median_months"]],
+        "Median": [counted(months, "month") if months >= 0 else "not reached" for months in table["median_months"]],
     }
     for name, title in {"hazard_ratio": "Hazard ratio", "adjusted": "Adjusted"}.items():
         if name == "hazard_ratio" or table[name].notna().any():

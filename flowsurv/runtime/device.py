@@ -9,7 +9,7 @@ from functools import cache
 
 import torch
 
-from flowsurv.errors import FlowSurvError, Option
+from flowsurv.errors import FlowSurvError, Option, counted
 
 DEVICE_VARIABLE = "FLOWSURV_DEVICE"
 FLOAT32_VARIABLE = "FLOWSURV_FLOAT32"
@@ -83,7 +83,7 @@ def in_use() -> str:
         return f"Computing on the GPU {torch.cuda.get_device_name(device)} ({device})."
     if device.type == "mps":
         return "Computing on Apple's GPU for slides, and on the CPU for everything else."
-    return f"Computing on the CPU, with {threads} {'core' if threads == 1 else 'cores'}."
+    return f"Computing on the CPU, with {counted(threads, 'core')}."
 
 
 def fast_dtype(device: torch.device, on_gpu: torch.dtype = torch.bfloat16) -> torch.dtype:

@@ -19,7 +19,7 @@ from flowsurv.checkpoint.recalibration import Check, Recalibration, patient_dige
 from flowsurv.checkpoint.store import AnyModel, Checkpoint, as_checkpoint, check_target
 from flowsurv.cohorts.description import CohortDescription
 from flowsurv.cohorts.folds import FOLDS, deal_folds
-from flowsurv.errors import FlowSurvError, Option, Wording, as_lines, in_python
+from flowsurv.errors import FlowSurvError, Option, Wording, as_lines, counted, in_python
 from flowsurv.files.tables import Source
 from flowsurv.input_sets import input_sets, members_of
 from flowsurv.metrics.calibration import CURVE_MONTHS, YEARS, calibration_of
@@ -116,7 +116,7 @@ def recalibrated(model: Checkpoint, rows: pd.DataFrame, cohort: CohortDescriptio
     if not usable:
         raise FlowSurvError(
             f"Recalibration needs {MIN_PATIENTS} patients with the same inputs, and {cohort.outcome.count(MIN_EVENTS)} "
-            f"among them. This cohort has {len(patients)} patients and {cohort.outcome.count(events)}.",
+            f"among them. This cohort has {counted(len(patients), 'patient')} and {cohort.outcome.count(events)}.",
             kind="too-few-events",
         )
     edges = _edges(model, patients)

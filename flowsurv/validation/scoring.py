@@ -10,7 +10,7 @@ from flowsurv.checkpoint.recognition import Known
 from flowsurv.checkpoint.store import Checkpoint, load_checkpoint
 from flowsurv.cohorts.cohort import Cohort
 from flowsurv.cohorts.patients import left_out
-from flowsurv.errors import FlowSurvError, Note, Severity
+from flowsurv.errors import FlowSurvError, Note, Severity, counted
 from flowsurv.input_sets import MODALITIES, input_sets
 from flowsurv.metrics.calibration import CURVE_MONTHS, YEARS
 from flowsurv.runtime.progress import Progress
@@ -77,13 +77,13 @@ def _unknown_to(record: Parent, cohort: Cohort) -> Cohort:
 def _who_is_known(model: Checkpoint, ids: list[str], known: dict[str, Known]) -> list[Note]:
     notes = []
     if known:
-        text = (
-            f"{len(known)} patients are in the training cohort, and are scored by the fold model that never saw them."
-        )
+        who = counted(len(known), "patient is", "patients are")
+        text = f"{who} in the training cohort, so only the fold model that never saw them is used."
         if renamed := sum(patient.by_data for patient in known.values()):
-            text += f" {renamed} of them have another id there, and were known by their data."
+            text += f" {counted(renamed, 'has', 'have')} another id there, but the same data."
         notes.append(Note("training-patients", text, Severity.INFO))
     if namesakes := sum(case_id not in known and case_id in model.patients.index for case_id in ids):
-        text = f"{namesakes} patients have a training patient's id but other data, so they are scored as new patients."
+        who = counted(namesakes, "patient has", "patients have")
+        text = f"{who} a training patient's id but other data, so they are scored as new."
         notes.append(Note("namesakes", text, Severity.INFO))
     return notes
