@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 TISSUE_COLUMNS = ("tissue_type", "sample_type")
 NORMAL_TISSUE = re.compile(r"\bnormal\b", re.IGNORECASE)
@@ -13,6 +13,11 @@ _SAMPLE_TYPE = re.compile(_BARCODE.pattern + r"[-._](\d\d)(?!\d)", re.IGNORECASE
 _NORMAL = re.compile(r"(?:^|[\W_])(?:normal|adjacent)\d*(?![a-z])|\d[-_. ]?(?:n|nat)(?:$|\.[a-z])", re.IGNORECASE)
 _SOLID_TISSUE_NORMAL = 11
 _BREAK = re.compile(r"[-_. ]|(?<=\d)[tn](?![a-z0-9])|$")
+
+
+def as_names(names: Sequence[str]) -> list[str]:
+    """One name is not a list of its letters."""
+    return [names] if isinstance(names, str) else list(names)
 
 
 def barcode(name: str) -> str | None:

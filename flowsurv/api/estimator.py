@@ -22,6 +22,7 @@ from flowsurv.cohorts.patients import unit_named
 from flowsurv.errors import FlowSurvError, Note
 from flowsurv.genes.groups import read_gmt
 from flowsurv.genes.hgnc import symbol_of
+from flowsurv.identifiers import as_names
 from flowsurv.metrics.concordance import concordance
 from flowsurv.model.ensemble import Ensemble
 from flowsurv.prediction.many import few_at_a_time
@@ -85,7 +86,7 @@ class Estimator(TransformerMixin, BaseEstimator):
     @enough_memory()
     def fit(self, X: Matrix, y: np.ndarray) -> Self:
         frame, given = as_frame(X), self.gene_sets or {}
-        design = Design.of(frame, self.covariates)
+        design = Design.of(frame, as_names(self.covariates))
         sets = read_gmt(Path(given)) if isinstance(given, str | Path) else given
         sets = {name: set(map(symbol_of, genes)) for name, genes in sets.items()}
         cohort = design.cohort(frame, y, sets, self.encoder, endpoint=self.endpoint, time_unit=self.time_unit)

@@ -19,6 +19,7 @@ from flowsurv.files.atomic import new_file
 from flowsurv.files.tables import Source, Table
 from flowsurv.files.text_files import reading as reading_file
 from flowsurv.files.versioned import read_versioned, write_versioned
+from flowsurv.identifiers import as_names
 
 DESCRIPTION, PATIENTS = "cohort.json", "patients.csv"
 _NEAREST = {"pfi": "pfs", "pfs": "pfi"}
@@ -85,7 +86,8 @@ def read_clinical(
         own["rna_unit"] = stored.rna_unit or for_model.rna_unit
         stored, is_described = stored.model_copy(update=own), True
     before, asked, time_unit = stored.reading, endpoint_named(endpoint) if endpoint else None, unit_named(time_unit)
-    further = [name for name in (before.covariates if covariates is None else covariates) if name.lower() != NONE]
+    further = before.covariates if covariates is None else as_names(covariates)
+    further = [name for name in further if name.lower() != NONE]
     known = for_model.covariates if for_model else Covariates([])
 
     def opened(asked: Endpoint | None) -> tuple[OutcomeColumns, dict[str, str]]:

@@ -19,7 +19,7 @@ from flowsurv.files.tables import Source, from_text, numbers
 from flowsurv.genes.gene_files import list_files
 from flowsurv.genes.hgnc import human_genes
 from flowsurv.genes.profiles import some
-from flowsurv.identifiers import Roster
+from flowsurv.identifiers import Roster, as_names
 
 Sources: TypeAlias = Source | Iterable[Source]
 _NONE = Covariates([])
@@ -66,6 +66,7 @@ def read_patients(
     outcomes: bool = True,
 ) -> Patients:
     """`columns` names the column for a role, and `covariates` the columns to read beside age, sex, stage and grade."""
+    covariates = as_names(covariates)
     table = ClinicalTable(as_list(sources), columns, covariate_keys(covariates))
     found = OutcomeColumns(table)
     chosen = found.endpoint(endpoint_named(endpoint) if endpoint else None)

@@ -13,6 +13,7 @@ from PIL import Image, ImageDraw
 
 from flowsurv.errors import FlowSurvError, Note, Option, Severity
 from flowsurv.files.text_files import read_text
+from flowsurv.identifiers import as_names
 from flowsurv.slides.geometry import Geometry
 
 MAX_TEXT = 50_000_000
@@ -101,7 +102,7 @@ def read_region(source: RegionSource, classes: Sequence[str] = ()) -> Region:
     if isinstance(source, Region):
         return source
     name = "the region" if isinstance(source, Mapping) else Path(source).name
-    found = _by_class(source, name)
+    found, classes = _by_class(source, name), as_names(classes)
     asked = {label.casefold() for label in classes}
     used = [label for label in found if (label.casefold() in asked if asked else _is_tumour(label))]
     if not used:

@@ -124,3 +124,9 @@ def test_a_model_learns_from_a_category(tmp_path):
     model = load_checkpoint(tmp_path / "model")
     assert model.covariates.names == ["age", "arm"] and card.scores["clinical"].c_index.value > 0.62
     assert model.covariates.words(model.heldout.query("case_id == 'P002'").iloc[0])["arm"] == "placebo"
+
+
+def test_one_covariate_needs_no_list():
+    table = pd.DataFrame({"id": list("abc"), "os_months": 1, "status": 1, "Smoking": ["never", "former", "never"]})
+    assert read_patients(table, covariates="Smoking").covariates.names == ["smoking"]
+    assert read_clinical(table, covariates="Smoking")[0].reading.covariates == ["Smoking"]

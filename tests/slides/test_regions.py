@@ -65,6 +65,7 @@ def test_with_other_classes_only_the_user_is_asked(model, counter, slide):
         read_slides(model.checkpoint, [slide], region=region)
     assert refusal.value.note.option.name == "region_classes"
     assert columns(read_slides(model.checkpoint, [slide], region=region, region_classes=["stroma"])) == [0, 1]
+    assert columns(read_slides(model.checkpoint, [slide], region=region, region_classes="stroma")) == [0, 1]
 
 
 def test_each_of_several_slides_takes_the_region_of_its_name(model, counter, slide, tmp_path):
