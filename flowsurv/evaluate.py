@@ -25,6 +25,8 @@ from flowsurv.validation.peers import peers_table, read_peers
 from flowsurv.validation.reading import CohortOptions, read_for
 from flowsurv.validation.scoring import score_cohort
 
+_FEW_EVENTS = 10
+
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
@@ -114,6 +116,9 @@ def _caveats(model: Checkpoint, cohort: CohortDescription, rows: pd.DataFrame) -
         notes.append(
             Note("simulated", "The model or the cohort is simulated: these scores say nothing about real patients.")
         )
+    if (events := int(_patients(rows)["event"].sum())) < _FEW_EVENTS:
+        text = f"With {cohort.outcome.count(events)}, these measures tell little, and their intervals are too narrow."
+        notes.append(Note("few-events", text))
     if (recalibration := model.card.recalibration) and (used := recalibration.count_among(_patients(rows))):
         text = (
             f"The model was recalibrated on {used} of these patients, so its calibration looks better here than it is. "

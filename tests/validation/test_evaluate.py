@@ -51,6 +51,12 @@ def test_strangers_who_are_numbered_alike_are_scored_as_predict_scores_them(vali
     assert validated.measures["genes"].brier_minus_kaplan_meier.upper < 0
 
 
+def test_a_handful_of_events_is_said_to_tell_little(validated, small_model, strangers):
+    clinical = pd.read_csv(strangers / "patients.csv").head(8).rename(columns={"time": "os_months"})
+    assert "few-events" in kinds(evaluate(small_model, clinical, genes=strangers / "genes.csv"))
+    assert "few-events" not in kinds(validated)
+
+
 def test_a_loaded_model_and_tables_in_memory_give_the_same_rows(validated, small_model, strangers):
     clinical, genes = (pd.read_csv(strangers / name, index_col=0) for name in ("patients.csv", "genes.csv"))
     bags = {path.stem: read_bag(path).features for path in (strangers / "bags").iterdir()}
