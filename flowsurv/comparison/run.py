@@ -25,6 +25,7 @@ from flowsurv.errors import FlowSurvError, Option, Wording, as_lines, in_python
 from flowsurv.files.atomic import check_free, new_file
 from flowsurv.files.tables import Source, plain_name
 from flowsurv.genes.read import Paths
+from flowsurv.identifiers import as_names
 from flowsurv.input_sets import input_sets, usual_set
 from flowsurv.runtime.memory import enough_memory
 from flowsurv.runtime.progress import Progress, silent
@@ -70,7 +71,8 @@ def compare(
 
     With several `seeds`, counted up from `seed`, the tables are the first seed's, and `seeds.csv` holds the spread.
     """
-    if unknown := set(only or ()) - set(EXPERIMENTS):
+    chosen = set(as_names(only or USUAL_EXPERIMENTS))
+    if unknown := chosen - set(EXPERIMENTS):
         text = f"There is no experiment '{unknown.pop()}'. Choose from: {', '.join(EXPERIMENTS)}."
         raise FlowSurvError(text, option=Option("only"))
     if unknown := set(options) - set(Options.__annotations__):
@@ -90,7 +92,7 @@ def compare(
     _claim(folder, _stamp(data, settings, seed))
 
     steps = [step for number in range(seeds) for step in _steps(data, settings, paper, seed, number, folder / "runs")]
-    chosen = set(only or USUAL_EXPERIMENTS) | ({"paper"} if "paper-ablations" in (only or ()) else set())
+    chosen |= {"paper"} if "paper-ablations" in chosen else set()
     wanted = [
         step
         for step in steps
