@@ -70,7 +70,7 @@ def seed_agreement(name: str, cohort: Path) -> str:
     """Three seeds on the first fold, compared on its held-out slides of ten or more tiles."""
     shipped = flowsurv.load(name).checkpoint
     assert shipped.card.recipe is not None
-    fold, train, test = next(splits(Dataset.of(load_cohort(cohort)), 0))
+    fold, train, test = next(splits(Dataset.of(load_cohort(cohort), shipped.card.layout), 0))
     models = [replace(shipped, folds={fold: fit_fold(train, Settings(), seed)}) for seed in range(3)]
     ranks, tops = [], []
     for tiles in (bag.to(torch.device("cpu")).numpy() for bag in test.inputs.bags if len(bag) >= 10):

@@ -20,7 +20,7 @@ from flowsurv.training.outcomes import Outcomes
 from flowsurv.training.settings import Settings
 
 _TRUSTS = torch.linspace(0, 2, 21)
-_CHANCE_USELESS, _USUAL_TRUST, _TRUST_SD = 0.25, 0.9, 0.4
+_CHANCE_USELESS, _USUAL_TRUST, _TRUST_SD = 0.6, 0.9, 0.4
 
 
 @dataclass(frozen=True)
