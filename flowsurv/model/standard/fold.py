@@ -73,14 +73,14 @@ class StandardModel(FoldModel):
         pool, width = self.bag_pool, features.shape[1]
         pooled = pool(features).requires_grad_()
         (by_value,) = torch.autograd.grad(self.encode_pooled(pooled[None])[:, 0], pooled, slope)
-        linear, logits = pool.as_means(features) @ by_value[:width], pool.logits(features)
+        linear, logits = pool.by_tile(features, by_value[:width, None])[:, 0], pool.logits(features)
         contribution = linear / len(features) + logits.softmax(0) @ (by_value * pooled.detach())[width:]
         standard = (linear - linear.mean()) / linear.std(correction=0).clamp(min=1e-12)
         return (torch.column_stack([standard, logits]) @ self.attention_shares).softmax(0), contribution
 
     def tile_programmes(self, features: Tensor) -> Tensor:
         """[tiles, programmes]: each tile's share. They add up to the scores that the slide suggests."""
-        return self.bag_pool.as_means(features) @ self.programmes.from_slide / len(features)
+        return self.bag_pool.by_tile(features, self.programmes.from_slide) / len(features)
 
     def measured_programmes(self, values: Tensor) -> Tensor:
         """[patients, programmes], from raw genes."""

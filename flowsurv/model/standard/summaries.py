@@ -62,7 +62,8 @@ class BagPool(nn.Module):
     def standardised(self, pooled: Tensor) -> Tensor:
         return (pooled - self.centre) * self.gain
 
-    def as_means(self, features: Tensor) -> Tensor:
-        """[tiles, features]: each tile on the scale of the bags' means."""
+    def by_tile(self, features: Tensor, weights: Tensor) -> Tensor:
+        """[tiles, outputs]: each tile through a linear map [features, outputs] of the standardised bag mean."""
         width = features.shape[1]
-        return (features - self.centre[:width]) * self.gain[:width]
+        scaled = self.gain[:width, None] * weights
+        return torch.addmm(-self.centre[:width] @ scaled, features, scaled)
