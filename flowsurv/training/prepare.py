@@ -17,8 +17,9 @@ from flowsurv.training.outcomes import Outcomes
 _TILES_FOR_AXES = 20_000
 _TILES_SAMPLED, _VALUES_SAMPLED = 400_000, 60_000_000
 _FAMILIAR = 0.98
-_MARGIN = 1.25
-"""The axes were fitted to the training tiles, so new tiles of the same kind lie a little further from them."""
+_LEAST_MARGIN, _PATIENTS_TO_DOUBLE = 1.25, 90
+"""The axes were fitted to the training tiles, so new tiles of the same kind lie further from them. With this few
+patients, they lie twice as far."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,8 @@ def prepare_tiles(model: FoldModel, bags: Sequence[Tiles]) -> Slides:
     rest = ((standard.square().sum() - variance.sum()) / max(1, len(axes) - len(variance))).clamp(min=1e-2)
     novelty.centre, novelty.feature_weights = means.mean(0), gain**2 / rest
     novelty.component_weights = (1 / variance.maximum(rest) - 1 / rest) / scale**2
-    novelty.limit = _MARGIN * torch.stack([model.unfamiliar(sample) for sample in few]).quantile(_FAMILIAR)
+    margin = max(_LEAST_MARGIN, 1 + _PATIENTS_TO_DOUBLE / len(bags))
+    novelty.limit = margin * torch.stack([model.unfamiliar(sample) for sample in few]).quantile(_FAMILIAR)
     return Slides(means, samples, gain, median(map(len, bags)))
 
 

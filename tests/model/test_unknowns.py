@@ -8,6 +8,7 @@ from flowsurv.cohorts.cohort import load_cohort
 from flowsurv.model.unknowns import GeneImputer
 from flowsurv.training.dataset import Dataset
 from flowsurv.training.fit import fit_fold
+from flowsurv.training.settings import Settings
 from tests.support import QUICK, write_cohort
 
 
@@ -52,3 +53,10 @@ def test_few_new_slides_are_unfamiliar_and_shifted_ones_are(small_cohort, tmp_pa
     bags = [torch.tensor(bag) for bag in load_cohort(write_cohort(tmp_path / "new", seed=9)).bags.values()]
     assert np.mean([model.unfamiliar(bag) > 1 for bag in bags]) < 0.05
     assert all(model.unfamiliar(bag + 4 * (torch.arange(12) == 9) + 4 * (torch.arange(12) == 7)) > 1 for bag in bags)
+
+
+def test_a_model_of_few_patients_does_not_flag_most_of_their_like(tcga):
+    data = Dataset.of(load_cohort(tcga("tcga-luad")))
+    chosen = np.random.default_rng(0).permutation(len(data.patients)) < 60
+    model = fit_fold(data[chosen], Settings(steps=0), 0)
+    assert np.mean([bool(model.unfamiliar(bag) > 1) for bag in data[~chosen].inputs.bags if len(bag)]) < 0.1
