@@ -52,8 +52,8 @@ def _studies(folder: Path, rng: np.random.Generator) -> Iterator[dict[str, objec
 
 
 def main(cohorts: Path, freije: Path) -> None:
-    rng = np.random.default_rng(2)
-    rows = pd.DataFrame(row for name in BENCHMARK for row in _studies(cohorts / name, rng))
+    draws = [np.random.default_rng(seed) for seed in (1, 2)]
+    rows = pd.DataFrame(row for rng in draws for name in BENCHMARK for row in _studies(cohorts / name, rng))
     means = rows.query("inputs in ['slide+genes', 'genes', 'slide']").pivot_table("c", ["size", "inputs"], "start")
     table = means[["none"]].join(means[["parent", "useless"]].sub(means["none"], axis=0)).reset_index()
     show(

@@ -17,9 +17,9 @@ from flowsurv.training.outcomes import Outcomes
 _TILES_FOR_AXES = 20_000
 _TILES_SAMPLED, _VALUES_SAMPLED = 400_000, 60_000_000
 _FAMILIAR = 0.98
-_LEAST_MARGIN, _PATIENTS_TO_DOUBLE = 1.25, 90
-"""The axes were fitted to the training tiles, so new tiles of the same kind lie further from them. With this few
-patients, they lie twice as far."""
+_LEAST_MARGIN, _OVERFIT = 1.25, 1.875
+"""The axes were fitted to the training tiles, so new tiles of the same kind lie further from them: by this much more
+for each axis a patient."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def prepare_tiles(model: FoldModel, bags: Sequence[Tiles]) -> Slides:
     rest = ((standard.square().sum() - variance.sum()) / max(1, len(axes) - len(variance))).clamp(min=1e-2)
     novelty.centre, novelty.feature_weights = means.mean(0), gain**2 / rest
     novelty.component_weights = (1 / variance.maximum(rest) - 1 / rest) / scale**2
-    margin = max(_LEAST_MARGIN, 1 + _PATIENTS_TO_DOUBLE / len(bags))
+    margin = max(_LEAST_MARGIN, 1 + _OVERFIT * min(axes.shape) / len(bags))
     novelty.limit = margin * torch.stack([model.unfamiliar(sample) for sample in few]).quantile(_FAMILIAR)
     return Slides(means, samples, gain, median(map(len, bags)))
 
