@@ -59,7 +59,7 @@ def _ask_about_model(opened: OpenCase, earlier: ChosenModel, chosen: ChosenModel
 
 def _welcome(opened: OpenCase, model: Model, name: str) -> None:
     st.header(plain(model.card.cohort.title), anchor=False)
-    wanted = {"slide": "a slide", "genes": "a gene profile", "clinical": "clinical facts"}
+    wanted = {"slide": "a slide", "genes": "a gene profile", "clinical": "clinical details"}
     names = ", ".join(wanted[modality] for modality in model.card.layout.modalities)
     st.info(f"Give what you have in the sidebar: {names}. Any one is enough.", icon=":material/arrow_back:")
     if not opened.has_inputs:
