@@ -11,6 +11,7 @@ from flowsurv.cli.options import (
     AsJson,
     CheckpointName,
     CohortFolder,
+    CohortType,
     Columns,
     CovariateColumns,
     Encoder,
@@ -24,11 +25,6 @@ from flowsurv.errors import as_lines, counted
 
 if TYPE_CHECKING:
     from flowsurv.evaluate import Evaluation
-
-CohortType = Annotated[
-    str | None,
-    typer.Option("--type", metavar="T", help="Every patient's cancer type, or mixed, if no type column gives it."),
-]
 
 
 def evaluate(

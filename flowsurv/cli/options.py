@@ -48,3 +48,9 @@ Reference = Annotated[
 Peers = Annotated[Path | None, typer.Option(metavar="FILE", help="Other models' risks for these patients.")]
 Workers = Annotated[int | None, typer.Option(metavar="N", min=1, help="Local processes, such as one a GPU.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on.")]
+CohortType = Annotated[
+    str | None,
+    typer.Option("--type", metavar="T", help="Every patient's cancer type, or mixed, if no type column gives it."),
+]
+NewModel = Annotated[Path, typer.Option(metavar="CHECKPOINT", help="The folder to make.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the model in that folder.")]

@@ -1,19 +1,16 @@
 """`flowsurv recalibrate`."""
 
-from pathlib import Path
-from typing import Annotated
-
-import typer
-
 from flowsurv.cli.console import as_flag, note, progress_bars
-from flowsurv.cli.evaluate import CohortType
 from flowsurv.cli.options import (
     AsJson,
     CheckpointName,
     CohortFolder,
+    CohortType,
     Columns,
     Encoder,
     Endpoint,
+    NewModel,
+    Overwrite,
     Reference,
     RnaUnit,
     Seed,
@@ -24,7 +21,7 @@ from flowsurv.cli.options import (
 def recalibrate(
     checkpoint: CheckpointName,
     cohort: CohortFolder,
-    out: Annotated[Path, typer.Option(metavar="CHECKPOINT", help="The folder to make.")],
+    out: NewModel,
     cancer_type: CohortType = None,
     reference: Reference = None,
     encoder: Encoder = None,
@@ -33,7 +30,7 @@ def recalibrate(
     time_unit: TimeUnit = None,
     unit: RnaUnit = None,
     seed: Seed = 0,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the model in that folder.")] = False,
+    overwrite: Overwrite = False,
     json: AsJson = False,
 ) -> None:
     """Fit a model's curves and risk cut-offs to your own cohort. The order of the risks stays the same."""

@@ -1,6 +1,5 @@
 """`flowsurv train`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,6 +11,8 @@ from flowsurv.cli.options import (
     CovariateColumns,
     Encoder,
     Endpoint,
+    NewModel,
+    Overwrite,
     RnaUnit,
     Scheduler,
     Seed,
@@ -22,7 +23,7 @@ from flowsurv.cli.options import (
 
 def train(
     cohort: CohortFolder,
-    out: Annotated[Path, typer.Option(metavar="CHECKPOINT", help="The folder to make.")],
+    out: NewModel,
     seed: Seed = 0,
     encoder: Encoder = None,
     column: Columns = None,
@@ -36,7 +37,7 @@ def train(
     preset: Annotated[
         str | None, typer.Option(metavar="NAME", help="'paper' trains the paper's model as it is written.")
     ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the model in that folder.")] = False,
+    overwrite: Overwrite = False,
     workers: Workers = None,
     scheduler: Scheduler = None,
 ) -> None:

@@ -55,6 +55,12 @@ class CohortDescription(BaseModel):
         """The endpoint's words."""
         return ENDPOINTS[self.endpoint]
 
+    def crediting(self, other: "CohortDescription") -> "CohortDescription":
+        """With the other's sources and terms too, for a model that draws on both cohorts."""
+        sources = list(dict.fromkeys([*self.sources, *other.sources]))
+        terms = " ".join(dict.fromkeys(filter(None, (self.terms, other.terms))))
+        return self.model_copy(update={"sources": sources, "terms": terms})
+
     def covariates_in(self, columns: Sequence[str], rows: pd.DataFrame | None = None) -> Covariates:
         """The schema of a model that takes these columns.
 

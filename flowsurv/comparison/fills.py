@@ -17,7 +17,7 @@ from flowsurv.metrics.calibration import CURVE_MONTHS
 from flowsurv.model.ensemble import Ensemble
 from flowsurv.model.fold import Encoded, FoldModel
 from flowsurv.model.layers import mlp
-from flowsurv.model.readout import BAND, GENES, SLIDE
+from flowsurv.model.readout import BAND_ENDS, GENES, SLIDE
 from flowsurv.model.standard.fold import StandardModel
 from flowsurv.training.calibrate import calibrate
 from flowsurv.training.crossval import score_ensemble
@@ -116,7 +116,7 @@ def band_coverage(model: FoldModel, encoded: Encoded) -> pd.DataFrame:
     full, tables = model.risk(encoded, "slide+genes").mean(0), []
     for inputs in MODALITIES[:2]:
         draws = model.risk(encoded, inputs).mean(0)[:, None] + model.shifts(encoded, inputs).transpose(0, 1).flatten(1)
-        lower, upper = draws.quantile(torch.tensor([0.5 - BAND / 2, 0.5 + BAND / 2]).to(draws), dim=1)
+        lower, upper = draws.quantile(torch.tensor(BAND_ENDS).to(draws), dim=1)
         tables.append(pd.DataFrame({"inputs": inputs, "covered": ((lower <= full) & (full <= upper)).cpu().numpy()}))
     return pd.concat(tables)
 

@@ -9,6 +9,7 @@ from flowsurv.model.hazards import hazard_logits, survival_curve
 SETS = input_sets()
 LEVELS = 101
 BAND = 0.9
+BAND_ENDS = (0.5 - BAND / 2, 0.5 + BAND / 2)
 PARTS = SLIDE, GENES, NETWORK, CLINICAL = range(4)
 """`SLIDE` and `GENES` are also the modalities' places wherever the two stand side by side."""
 

@@ -13,7 +13,7 @@ from flowsurv.errors import FlowSurvError, Note, Severity
 from flowsurv.input_sets import members_of, set_name
 from flowsurv.model.batches import Inputs
 from flowsurv.model.ensemble import Ensemble
-from flowsurv.model.readout import BAND
+from flowsurv.model.readout import BAND_ENDS
 from flowsurv.prediction.case import Case, clinical_values
 from flowsurv.prediction.results import Prediction
 
@@ -63,7 +63,7 @@ def score(model: Checkpoint, cases: Sequence[Case], ensemble: Ensemble, inputs: 
     times = _time_grid(min(edges[-1] for edges in model.card.bins.values()))
     risk, percentile, survival = (values.double().numpy() for values in ensemble.outlook(inputs, times))
     drawn = ensemble.drawn_curves(inputs, times).double().numpy()
-    lower, upper = np.quantile(drawn, [0.5 - BAND / 2, 0.5 + BAND / 2], axis=-1)
+    lower, upper = np.quantile(drawn, BAND_ENDS, axis=-1)
     of_model = list(_model_notes(model.card, inputs))
     made_with = {"title": model.card.cohort.title, "identity": model.identity}
     predictions = []

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from flowsurv.input_sets import MODALITIES, input_sets, members_of, set_name
 from flowsurv.model.fold import Encoded, FoldModel, wanted
-from flowsurv.model.readout import BAND, CLINICAL, LEVELS, NETWORK, PARTS, SETS
+from flowsurv.model.readout import BAND, BAND_ENDS, CLINICAL, LEVELS, NETWORK, PARTS, SETS
 from flowsurv.training.linear import cox
 from flowsurv.training.outcomes import Outcomes
 from flowsurv.training.settings import Settings
@@ -83,7 +83,7 @@ def calibrate_bands(model: FoldModel, encoded: Encoded, outcomes: Outcomes) -> N
             chosen, own = encoded[rows], outcomes[rows]
             moved = own.unseen(model.risk(chosen, full) - model.risk(chosen, name))
             shifts = torch.cat([model.shifts(encoded[part], name) for part in rows.split(_PATIENTS_AT_ONCE)], 1)
-            ends = torch.tensor([0.5 - BAND / 2, 0.5 + BAND / 2]).to(shifts)
+            ends = torch.tensor(BAND_ENDS).to(shifts)
             lower, upper = shifts.transpose(0, 1).flatten(1).quantile(ends, dim=1)
             reach = torch.where(moved > 0, upper, -lower).clamp(min=1e-6)
             model.readout.spread[SETS.index(name)] = (moved.abs() / reach).quantile(BAND)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from flowsurv.model.hazards import cox_loss
+from flowsurv.training.optimise import seeded
 
 _NEWTON_STEPS = 25
 _STEEP_AXES = 32
@@ -29,8 +30,7 @@ def principal_axes(x: Tensor, count: int) -> Tensor:
     """
     axes = x.new_zeros(x.shape[1], count)
     if x.numel():
-        with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
-            torch.manual_seed(0)
+        with seeded(0):
             _, lengths, found = torch.svd_lowrank(x, min(count + 16, *x.shape), niter=3)
         kept = min(count, int((lengths > 1e-3 * lengths[0]).sum()))
         axes[:, :kept] = found[:, :kept]

@@ -60,12 +60,9 @@ def without_patients_of(parent: Checkpoint, cohort: Cohort, settings: Settings, 
     notes += [left_out(seen, f"among the training patients of {theirs.title}")] if seen else []
     if theirs.endpoint != own.endpoint:
         notes.append(Note("other-endpoint", f"{theirs.title} is a model of {theirs.outcome.curve.lower()}."))
-    carried = {
-        "terms": " ".join(dict.fromkeys(filter(None, (own.terms, theirs.terms)))),
-        "sources": list(dict.fromkeys([*own.sources, *theirs.sources])),
-        "notes": [*own.notes, f"Started from the model of {theirs.title}{', which is simulated' * theirs.simulated}."],
-    }
-    return replace(cohort, patients=cohort.patients.drop(seen), description=own.model_copy(update=carried))
+    started = f"Started from the model of {theirs.title}{', which is simulated' * theirs.simulated}."
+    description = own.crediting(theirs).model_copy(update={"notes": [*own.notes, started]})
+    return replace(cohort, patients=cohort.patients.drop(seen), description=description)
 
 
 def inherit(parent: Checkpoint, layout: Layout, recipe: Recipe | None, notes: list[Note]) -> Inherited:

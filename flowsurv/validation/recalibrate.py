@@ -141,10 +141,9 @@ def recalibrated(model: Checkpoint, rows: pd.DataFrame, cohort: CohortDescriptio
     described = {
         "title": f"{own.title}, recalibrated on {cohort.title}",
         "simulated": own.simulated or cohort.simulated,
-        "sources": list(dict.fromkeys([*own.sources, *cohort.sources])),
-        "terms": " ".join(dict.fromkeys([own.terms, cohort.terms])).strip(),
     }
-    changed = {"cohort": own.model_copy(update=described), "bins": dict.fromkeys(folds, edges.tolist())}
+    description = own.crediting(cohort).model_copy(update=described)
+    changed = {"cohort": description, "bins": dict.fromkeys(folds, edges.tolist())}
     heldout = pd.concat(
         _rescored(
             part.assign(risk=(part["risk"] * record.slopes.get(observed, 1)).round(5)), folds[fold].readout, observed
