@@ -20,7 +20,7 @@ from flowsurv.comparison.paper import PAPER
 from flowsurv.comparison.tables import load_comparison
 from flowsurv.dashboard.stored_comparisons import comparison_folder
 from flowsurv.evaluate import evaluate
-from tests.browser.driving import choose, download
+from tests.browser.driving import choose, download, settle
 from tests.browser.studying import box, button, click_cell, tab
 from tests.support import rewrite, write_cohort
 
@@ -137,6 +137,8 @@ def test_a_comparison_plots_its_programmes_runs_again_and_shows_under_its_model_
     expect(panel).to_contain_text(f"Clear: correlation {np.corrcoef(measured, recovered['Clear'])[0, 1]:.2f}")
     click_cell(page, 1)
     expect(panel).to_contain_text("Vague: correlation")
+    settle(page)
+    expect(panel.locator(".js-plotly-plot")).to_have_count(1)
     drawn = panel.locator(".js-plotly-plot").evaluate("plot => plot.data.at(-1).y")
     assert drawn == pytest.approx(noise, abs=1e-4)
 
