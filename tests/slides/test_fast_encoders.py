@@ -79,6 +79,16 @@ def test_a_transformer_is_off_by_what_its_number_format_explains(monkeypatch, li
     assert least <= (kernels.Accelerated(network, CPU, dtype)(pixels) - expected).abs().max() < most
 
 
+@pytest.mark.parametrize("level", [0, 60, -60, 85, -95, 2000, -2000])
+def test_attention_holds_for_scores_whose_powers_would_overflow_or_vanish(level):
+    """Each query has two best keys, with scores of `level`. The rest lie far below."""
+    query, key = torch.zeros(2, 3, 5, 4), torch.zeros(2, 3, 7, 4)
+    query[..., :2], key[..., 0], key[..., 2:, 1] = 2, level, -64
+    value = 1000 * torch.randn(2, 3, 7, 4, generator=torch.Generator().manual_seed(0))
+    heard = kernels.attention(query, key, value.bfloat16())
+    torch.testing.assert_close(heard.float(), value[:, :, :2].mean(2, True).expand_as(heard), rtol=0.02, atol=10)
+
+
 def test_batches_keep_their_order_and_leave_the_callers_threads_alone():
     before, batched = torch.get_num_threads(), Batched(lambda rows: rows * torch.get_num_threads(), CPU)
     rows = np.arange(101.0)
