@@ -86,6 +86,13 @@ def in_use() -> str:
     return f"Computing on the CPU, with {counted(threads, 'core')}."
 
 
+def free_gpu_memory(device: torch.device) -> int:
+    """In bytes, with what PyTorch keeps for reuse. Only a CUDA card has memory of its own."""
+    if device.type != "cuda":
+        return 0
+    return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+
+
 def fast_dtype(device: torch.device, on_gpu: torch.dtype = torch.bfloat16) -> torch.dtype:
     """The number format for an encoder's products. Emulated bfloat16 is slow, so only the native kind is used."""
     if os.environ.get(FLOAT32_VARIABLE) == "1":

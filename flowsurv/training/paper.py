@@ -1,15 +1,19 @@
 """Train the paper's network end to end, stopped by the C-index of the training patients whom it leaves out."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate
 
 import torch
 from torch import Tensor
 
-from flowsurv.model.batches import Inputs, padded
+from flowsurv.model.batches import Inputs, Tiles, padded
 from flowsurv.model.fold import Encoded, encode
 from flowsurv.model.readout import GENES, NETWORK
 from flowsurv.model.tokens.network import INTERVALS, risk_of
 from flowsurv.model.tokens.paper import PaperModel
+from flowsurv.runtime.device import free_gpu_memory
 from flowsurv.training.optimise import Stopping, optimise
 from flowsurv.training.outcomes import Outcomes
 from flowsurv.training.prepare import Slides, halved
@@ -19,6 +23,8 @@ from flowsurv.training.timeline import bin_edges
 _PATIENCE = 10
 """Epochs."""
 _PATIENTS_FOR_SLOPES = 64
+_COPIES_A_STEP = 8
+"""A generous bound on a step's memory, as a multiple of its padded bags."""
 
 
 def fit_paper(
@@ -28,6 +34,7 @@ def fit_paper(
     network.edges = bin_edges(outcomes.time, outcomes.event, INTERVALS)
     if slides:
         model.tile_gain = slides.gain
+    inputs = replace(inputs, bags=_near(inputs.bags, model, settings.batch))
     has_genes = inputs.has[:, GENES].to(device)
     genes = model.scale_genes(inputs.genes)[0].where(has_genes[:, None], torch.nan)
     learners, judges = (rows.nonzero()[:, 0] for rows in (outcomes.learns.any(0), outcomes.left_out))
@@ -58,6 +65,16 @@ def fit_paper(
     if has_genes.any():
         model.gene_slopes = halved(_gene_slopes(model, genes[has_genes][:_PATIENTS_FOR_SLOPES]))
     return encode([model], inputs)[0]
+
+
+def _near(bags: Sequence[Tiles], model: PaperModel, batch: int) -> list[Tiles]:
+    """The bags, of which a GPU holds as many as fit: bringing one there takes longer than learning from it.
+
+    They get half of the memory that a step leaves free, since another worker may share the card.
+    """
+    sizes = [len(bag) * model.tile_gain.nbytes for bag in bags]
+    room = (free_gpu_memory(model.device) - _COPIES_A_STEP * model.sizes.members * batch * max(sizes)) / 2
+    return [bag.to(model.device) if held < room else bag for bag, held in zip(bags, accumulate(sizes), strict=True)]
 
 
 @torch.enable_grad()

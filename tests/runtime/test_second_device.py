@@ -1,5 +1,6 @@
 """Without a GPU, this finds a tensor that is left on the wrong device. It says nothing of CUDA's own arithmetic."""
 
+from collections import Counter
 from dataclasses import replace
 from functools import partial
 
@@ -9,6 +10,7 @@ import pytest
 import torch
 
 import flowsurv
+from flowsurv.cohorts.cohort import load_cohort
 from flowsurv.reporting.case_results import CaseResults
 from flowsurv.reporting.subgroups import scored_curves
 from flowsurv.runtime import device
@@ -16,6 +18,10 @@ from flowsurv.runtime.paths import EXAMPLE
 from flowsurv.slides.encoders import load as encoders
 from flowsurv.slides.encoders.kernels import Accelerated
 from flowsurv.slides.encoders.presets import IMAGENET
+from flowsurv.training import paper
+from flowsurv.training.dataset import Dataset
+from flowsurv.training.fit import fit_start
+from flowsurv.training.presets import settings_for
 from flowsurv.training.settings import Settings
 from tests.second_device import DEVICE, second_device
 from tests.slides.test_fast_encoders import small_transformer
@@ -78,6 +84,28 @@ def test_training_and_then_a_case(elsewhere, tmp_path, preset):
         return results(flowsurv.load(tmp_path / "there"), cohort / "bags" / "P030.h5", tmp_path / "P030.csv")
 
     np.testing.assert_allclose(elsewhere(work), work(), atol=1e-3)
+
+
+def test_the_papers_model_fetches_a_bag_once_if_the_device_has_room(elsewhere, tmp_path, monkeypatch):
+    data = Dataset.of(load_cohort(write_cohort(tmp_path / "cohort", 40)))
+    settings = settings_for("paper", "", Settings(epochs=3, sizes={"width": 8}))
+
+    def fit(free):
+        fetched = Counter()
+
+        class Counted(list):
+            def to(self, device):
+                fetched[id(self)] += 1
+                return torch.stack(self).to(device)
+
+        bags = [Counted(bag) if len(bag) else bag for bag in data.inputs.bags]
+        monkeypatch.setattr(paper, "free_gpu_memory", lambda _: free)
+        counted = replace(data, inputs=replace(data.inputs, bags=bags))
+        return elsewhere(lambda: fit_start(counted, settings, 0).encoded.codes.cpu()), set(fetched.values())
+
+    (roomy, few), (cramped, many) = fit(10**12), fit(0)
+    assert few == {2} and min(many) > 3  # Once for the tiles' scale, and once to stay.
+    torch.testing.assert_close(roomy, cramped)
 
 
 def test_encoding(elsewhere, encoder):

@@ -32,7 +32,7 @@ class PaperModel(TokenModel):
         return self.gene_slopes
 
     def standardised(self, features: Tensor) -> Tensor:
-        return (features - self.tile_novelty.centre) * self.tile_gain
+        return (features - self.tile_novelty.centre).mul_(self.tile_gain)
 
     def pool(self, features: Tensor) -> tuple[Tensor, Tensor]:
         every = torch.ones(1, len(features), dtype=torch.bool, device=features.device)
