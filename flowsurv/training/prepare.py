@@ -27,7 +27,7 @@ class Slides:
     """Of the training patients who have a slide."""
 
     means: Tensor
-    samples: list[Tensor]
+    samples: tuple[Tensor, ...]
     """Tiles spread evenly through each bag."""
     gain: Tensor
     """About one over each feature's SD among the tiles."""
@@ -47,13 +47,17 @@ class Genes:
 
 def prepare_tiles(model: FoldModel, bags: Sequence[Tiles]) -> Slides:
     """Each patient counts equally, and each bag is read once."""
-    most = min(_TILES_SAMPLED, _VALUES_SAMPLED // len(model.tile_novelty.centre)) // len(bags)
-    samples, sums = [], []
-    for bag in bags:
+    width = len(model.tile_novelty.centre)
+    most = max(8, min(_TILES_SAMPLED, _VALUES_SAMPLED // width) // len(bags))
+    counts = [len(evenly(torch.empty(len(bag), 0), most)) for bag in bags]
+    # In one piece: among the bags as they come and go, many small samples would fragment the memory.
+    samples = torch.empty(sum(counts), width, device=model.device).split(counts)
+    means = torch.empty(len(bags), width, device=model.device)
+    for bag, sample, mean in zip(bags, samples, means, strict=True):
         features = bag.to(model.device)
-        samples.append(evenly(features, max(8, most)).contiguous())
-        sums.append(features.mean(0))
-    means, few = torch.stack(sums), [evenly(sample, max(8, _TILES_FOR_AXES // len(bags))) for sample in samples]
+        sample.copy_(evenly(features, most))
+        mean.copy_(features.mean(0))
+    few = [evenly(sample, max(8, _TILES_FOR_AXES // len(bags))) for sample in samples]
     weight = torch.cat([sample.new_full((len(sample), 1), 1 / len(sample) / len(bags)) for sample in few])
     centred = (torch.cat(few) - means.mean(0)) * weight.sqrt()
     sd = centred.norm(dim=0)
@@ -78,7 +82,7 @@ def prepare_tiles(model: FoldModel, bags: Sequence[Tiles]) -> Slides:
 def prepare_genes(
     model: FoldModel, values: Tensor, features: Sequence[str], kind_variance: Mapping[str, float]
 ) -> Genes:
-    scaled, known = model.gene_scaler.fit(values), values.isfinite()
+    scaled, known = model.gene_scaler.fit(values), ~values.isnan()
     weight = torch.tensor([kind_variance[split_feature(name)[1]] for name in features]).sqrt().to(scaled)
     weight /= row_length(scaled * weight)
     axes = principal_axes(scaled * weight, max(FACTORS, model.sizes.components))

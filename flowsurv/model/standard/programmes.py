@@ -30,8 +30,10 @@ class Programmes(nn.Module):
 
     def measured(self, scaled: Tensor, known: Tensor) -> Tensor:
         """[patients, programmes]; NaN where fewer than half of a programme's genes are known."""
-        enough = self._sums(known.float()) >= _LEAST_KNOWN * self.owners.bincount(minlength=len(self.gain))
+        enough = self._sums(known) >= _LEAST_KNOWN * self.owners.bincount(minlength=len(self.gain))
         return (self._sums(scaled) * self.gain).where(enough, torch.nan)
 
     def _sums(self, values: Tensor) -> Tensor:
-        return values.new_zeros(len(values), len(self.gain)).index_add(1, self.owners, values[:, self.columns])
+        return self.gain.new_zeros(len(values), len(self.gain)).index_add(
+            1, self.owners, values[:, self.columns].float()
+        )

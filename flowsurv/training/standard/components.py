@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from flowsurv.model.hazards import cox_loss
+from flowsurv.runtime.blocks import blocks
 from flowsurv.training.linear import principal_axes, unit_gain
 from flowsurv.training.outcomes import Outcomes
 from flowsurv.training.prepare import Slides
@@ -36,9 +37,11 @@ def curved_axes(x: Tensor, candidates: Tensor, outcomes: Outcomes, count: int) -
         risk = torch.zeros_like(outcomes.time, requires_grad=True)
         loss = cox_loss(risk, outcomes.time, outcomes.event, torch.ones_like(outcomes.event))
         (residual,) = torch.autograd.grad(loss, risk)
-    evidence = x.square()
-    evidence = evidence.sub_(evidence.mean(0)).mul_(residual[:, None])
-    z = evidence.sum(0) / evidence.norm(dim=0).clamp(min=1e-30)
+    z = x.new_empty(x.shape[1])
+    for genes in blocks(*x.T.shape):
+        squares = x[:, genes].square()
+        evidence = (squares - squares.mean(0)) * residual[:, None]
+        z[genes] = evidence.sum(0) / evidence.norm(dim=0).clamp(min=1e-30)
     chosen = candidates & (z.abs() > -NormalDist().inv_cdf(_FALSE_ALARM / 2 / len(z)))
     axes = x.new_zeros(x.shape[1], count)
     axes[chosen] = ranked_axes(x[:, chosen], principal_axes(x[:, chosen], count), count)
@@ -54,15 +57,16 @@ def find_detectors(slides: Slides, count: int) -> Tensor:
     detectors = slides.means.new_zeros(slides.means.shape[1], count)
     if slides.median_tiles < _LEAST_TILES:
         return detectors
-    tiles = torch.cat(
-        [(sample - mean) * slides.gain for sample, mean in zip(slides.samples, slides.means, strict=True)]
-    )
+    tiles = torch.cat(slides.samples)
+    for own, mean in zip(tiles.split([*map(len, slides.samples)]), slides.means, strict=True):
+        own.sub_(mean).mul_(slides.gain)
     covariance, eye = tiles.T @ tiles / len(tiles), torch.eye(tiles.shape[1]).to(tiles)
     factor = torch.linalg.cholesky(covariance + (0.01 * covariance.diagonal().mean() + 1e-12) * eye)
     whiten = torch.linalg.solve_triangular(factor, eye, upper=False).T
-    tiles = tiles @ whiten
+    for rows in blocks(*tiles.shape):
+        tiles[rows] = tiles[rows] @ whiten
 
-    lengths, directions, strengths = tiles.square().sum(1), [], []
+    lengths, directions, strengths = tiles.norm(dim=1).square(), [], []
     unusual, known = lengths - lengths.mean(), tiles[:0].T
     for _ in range(_ROUNDS):
         # The long tiles lean towards a rare kind together, even where no single one stands out.

@@ -115,7 +115,7 @@ class Start:
 
     def _fit_programmes(self, from_slide: Regression, size: Tensor, paired: Tensor, scaled: Tensor) -> None:
         programmes = self.model.programmes
-        measured = programmes.measured(scaled, self.inputs.genes.to(scaled).isfinite())
+        measured = programmes.measured(scaled, ~self.inputs.genes.to(scaled).isnan())
         programmes.gain = (1 / measured.square().nanmean(0).sqrt()).nan_to_num(0, 0)
         measured = (measured * programmes.gain)[paired]
         weights, left_out = from_slide.fit(measured.nan_to_num(), _PENALTIES)
