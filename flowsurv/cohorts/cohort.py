@@ -19,7 +19,7 @@ from flowsurv.errors import FlowSurvError, Note, Severity, counted
 from flowsurv.files.tables import Source
 from flowsurv.genes.groups import OTHER, group_features, read_gmt
 from flowsurv.genes.names import KIND_NAMES, RNA
-from flowsurv.genes.profiles import some, species_of
+from flowsurv.genes.profiles import Species, some, species_of
 from flowsurv.genes.read import Paths, read_files
 from flowsurv.genes.rna_scale import AS_GIVEN, RnaScale
 from flowsurv.genes.units import Unit
@@ -156,9 +156,8 @@ def load_cohort(
     values, groups, rna = pd.DataFrame(), dict[str, list[int]](), RnaScale()
     species = cohort.description.species
     if genes is not None:
-        parts = [part for parts in read_files(genes, is_sample=cohort.roster.find).values() for part in parts]
-        values = genes_by_patient(parts, cohort.roster, notes, cohort.headers)
-        species = species or species_of(parts)
+        values, found = read_cohort_genes(genes, cohort, notes)
+        species = species or found
         groups = _groups(list(values.columns), cohort.folder)
         values, rna = scale_rna(values, cohort.patients, cohort.folder, cohort.description.rna_unit, notes)
     cohort = cohort.with_genes(values, notes)
@@ -168,6 +167,12 @@ def load_cohort(
         cohort.notes.append(Note("covariate-constant", text, Severity.INFO))
     description = cohort.description.model_copy(update={"covariates": covariates, "species": species})
     return replace(cohort, description=description, groups=groups, rna=rna)
+
+
+def read_cohort_genes(files: Paths, cohort: Cohort, notes: list[Note]) -> tuple[pd.DataFrame, Species | None]:
+    """[patients, features] in float32, as a model takes them, and their species."""
+    parts = [part for parts in read_files(files, is_sample=cohort.roster.find).values() for part in parts]
+    return genes_by_patient(parts, cohort.roster, notes, cohort.headers, np.float32), species_of(parts)
 
 
 def _groups(features: list[str], folder: Path | None) -> dict[str, list[int]]:

@@ -1,7 +1,6 @@
 """`cohort.json`: what a cohort is, where it came from and how it is read. A model's card holds a copy."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
@@ -10,6 +9,7 @@ from flowsurv.cohorts.clinical import LEVELS
 from flowsurv.cohorts.covariates import Covariate, Covariates
 from flowsurv.cohorts.endpoints import ENDPOINTS, Endpoint, EndpointName
 from flowsurv.errors import FlowSurvError
+from flowsurv.genes.profiles import Species
 
 FORMAT_VERSION = 2
 """Format 1 lacks the fields from `has_outcomes` on. Their defaults are what it meant."""
@@ -47,7 +47,7 @@ class CohortDescription(BaseModel):
     endpoint: EndpointName = "os"
     covariates: Covariates = Covariates([])
     reading: Reading = Reading()
-    species: Literal["human", "mouse"] | None = None
+    species: Species | None = None
     """By how the gene files spell their symbols."""
 
     @property

@@ -15,6 +15,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from flowsurv.genes.reference import row_medians
+from flowsurv.runtime.blocks import by_columns
+
 _GENE_PROBES, _TILE_PROBES = 256, 64
 _STEPS, _CODES, _UNKNOWN = 8, 16, 255
 _CLEAR_LEAD, _CLEAR_RATIO = 10, 4
@@ -129,12 +132,17 @@ def outcomes_digest(patients: pd.DataFrame) -> str:
 
 def _probes(values: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """The columns in which most patients stand apart from the median, and [2, columns] of their medians and spreads."""
-    table = pd.DataFrame(values, dtype=float).dropna(how="all").dropna(how="all", axis=1)
-    centre = table.median()
-    spread = (off := (table - centre).abs()).mean()
-    apart = (off > spread / 4).sum()
-    chosen = apart[apart > 0].sort_values(ascending=False, kind="stable").index[:most].sort_values()
-    return chosen.to_numpy(np.int32), np.stack([centre[chosen], spread[chosen]]).astype(np.float32)
+    centre, spread, apart = by_columns(_scatter, values)
+    chosen = np.sort(np.argsort(-apart, kind="stable")[: min(most, np.count_nonzero(apart))])
+    return chosen.astype(np.int32), np.stack([centre[chosen], spread[chosen]]).astype(np.float32)
+
+
+def _scatter(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each column: its median, the mean distance from that, and how many patients stand apart from it."""
+    centre = row_medians(values.T)
+    off = np.abs(values - centre)
+    spread = np.nansum(off, 0) / np.isfinite(off).sum(0).clip(min=1)
+    return centre, spread, (off > spread / 4).sum(0)
 
 
 def _standard(values: np.ndarray, scale: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from flowsurv.genes.rna_scale import AS_GIVEN, MIN_GENES, TRAINING, TYPE_SCORES,
 from flowsurv.genes.tissues import Atlas
 from flowsurv.genes.units import Z_SCORES, Unit, unit_of
 from flowsurv.identifiers import Roster
+from flowsurv.runtime.blocks import by_rows
 
 REFERENCES = "references"
 MEDIANS = "rna_medians.csv"
@@ -45,10 +46,10 @@ def scale_rna(
         return genes, RnaScale(unit=AS_GIVEN)
     if found.measure != Z_SCORES:
         rna = _scalable(rna, found, [] if notes is None else notes)
-        linear = found.linear(rna.to_numpy())
-        references[TRAINING] = Reference.of(linear, found)
-        rna = pd.DataFrame(own_depth(linear), rna.index, columns)
-        genes = pd.concat([genes.drop(columns=columns), rna], axis=1)[genes.columns].dropna(how="all")
+        references[TRAINING] = Reference.of(by_rows(found.linear, rna.to_numpy()), found)
+        rna = pd.DataFrame(by_rows(lambda part: own_depth(found.linear(part)), rna.to_numpy()), rna.index, columns)
+        genes = pd.concat([genes.drop(columns=columns), rna], axis=1)[genes.columns]
+        genes = genes.dropna(how="all")
 
     symbols = [split_feature(column)[0] for column in columns]
     tables = _reference_tables(folder) if folder else {}

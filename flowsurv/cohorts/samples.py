@@ -28,33 +28,37 @@ def owner_of(name: str, what: str, roster: Roster, notes: list[Note]) -> str | N
 
 
 def genes_by_patient(
-    parts: Sequence[Profiles], roster: Roster, notes: list[Note], headers: Iterable[str] = ()
+    parts: Sequence[Profiles], roster: Roster, notes: list[Note], headers: Iterable[str] = (), dtype: type = float
 ) -> pd.DataFrame:
     """[patients, features], both sorted. A patient who is not in a kind's files has that kind unknown.
 
     `headers` are those of the clinical table's own columns, which are no genes though one table holds both.
     """
-    clinical = set(map(plain_name, headers))
-    lines = [note for part in parts for note in part.notes]
-    tables = []
-    for kind in KIND_NAMES:
-        if chosen := [part for part in parts if part.kind == kind]:
-            symbols = list(dict.fromkeys(symbol for part in chosen for symbol in part.values.columns))
-            if not all(part.stated for part in chosen):
-                symbols = [symbol for symbol in symbols if plain_name(symbol) not in clinical]
-            names = [name for part in chosen for name in part.values.index]
-            values = pd.DataFrame(np.concatenate([part.of_genes(symbols) for part in chosen]), names, symbols)
-            values = values.dropna(how="all")
-            rows = rows_by_patient(list(values.index), KIND_NAMES[kind], roster, lines)
-            values = values.iloc[list(rows.values())].set_axis(list(rows))
-            tables.append(
-                (values if any(part.stated for part in chosen) else _only_genes(values, lines)).add_suffix(f"_{kind}")
-            )
+    clinical, lines = set(map(plain_name, headers)), [note for part in parts for note in part.notes]
+    kinds = [chosen for kind in KIND_NAMES if (chosen := [part for part in parts if part.kind == kind])]
+    if not kinds:
+        raise none_named_alike(None)
+    genes = pd.concat((_of_one_kind(chosen, roster, lines, clinical, dtype) for chosen in kinds), axis=1)
     notes += dict.fromkeys(lines)
-    genes = pd.concat(tables, axis=1) if tables else pd.DataFrame()
     if genes.empty:
-        raise none_named_alike(parts[0].values.index[0] if parts and len(parts[0].values) else None)
-    return genes.sort_index().sort_index(axis=1)
+        raise none_named_alike(parts[0].values.index[0] if len(parts[0].values) else None)
+    return genes.reindex(index=genes.index.sort_values(), columns=genes.columns.sort_values())
+
+
+def _of_one_kind(
+    parts: Sequence[Profiles], roster: Roster, notes: list[Note], clinical: set[str], dtype: type
+) -> pd.DataFrame:
+    symbols, kind = list(dict.fromkeys(symbol for part in parts for symbol in part.values.columns)), parts[0].kind
+    if not all(part.stated for part in parts):
+        symbols = [symbol for symbol in symbols if plain_name(symbol) not in clinical]
+    names = [name for part in parts for name in part.values.index]
+    values = pd.DataFrame(np.concatenate([part.of_genes(symbols, dtype) for part in parts]), names, symbols)
+    values = values.dropna(how="all")
+    rows = rows_by_patient(list(values.index), KIND_NAMES[kind], roster, notes)
+    values = values.iloc[list(rows.values())]
+    values.index = pd.Index(list(rows))
+    values = values if any(part.stated for part in parts) else _only_genes(values, notes)
+    return values.add_suffix(f"_{kind}")
 
 
 def none_named_alike(first: str | None) -> FlowSurvError:

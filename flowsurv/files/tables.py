@@ -17,6 +17,7 @@ from flowsurv.files.layout import is_number as is_number
 from flowsurv.files.parquet import read_parquet
 from flowsurv.files.text_files import check_shape, count_lines, open_text, read_text
 from flowsurv.files.workbooks import WORKBOOKS, cell_text
+from flowsurv.runtime.blocks import blocks
 
 ID_COLUMNS = ("case_id", "patient_id", "sample_id", "case", "patient", "sample", "id")
 Source: TypeAlias = str | Path | pd.DataFrame
@@ -29,6 +30,7 @@ _PREAMBLE = re.compile(r'[\s,;|"]*$|"?[#!]|sep=.$')
 _SPACED = "(?<=\\d)[ \u00a0\u202f'’](?=\\d{3}(?!\\d))"
 """The marks between thousands that can mean nothing else."""
 _GROUPED = r"[+-]?[1-9]\d{0,2},\d{3}"
+_LARGEST = float(np.finfo(np.float32).max)
 
 
 def plain_name(header: str) -> str:
@@ -116,7 +118,7 @@ class Table:
         keep: Callable[[str], object] | None,
         missing: Sequence[str],
     ) -> pd.DataFrame:
-        blocks, step = [], _BLOCK // len(self.header)
+        parts, step = [], _BLOCK // len(self.header)
         with self._open() as file:
             for _ in range(self._start):
                 file.readline()
@@ -127,11 +129,11 @@ class Table:
                 ):
                     raise FlowSurvError(f"{self.name} is cut off in its last row. Download or save it again.")
                 lines = self._kept(lines, text, keep) if keep else lines
-                blocks += [
+                parts += [
                     self._parse(lines[at : at + step], columns, text, missing) for at in range(0, len(lines), step)
                 ]
-        blocks = [block for block in blocks if len(block)] or [self._parse([], columns, text, missing)]
-        return blocks[0] if len(blocks) == 1 else pd.concat(blocks, ignore_index=True)
+        parts = [part for part in parts if len(part)] or [self._parse([], columns, text, missing)]
+        return parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
 
     def _kept(self, lines: list[str], text: Collection[int], keep: Callable[[str], object]) -> list[str]:
         mark, count = self._separator, max(text) + 1
@@ -194,8 +196,9 @@ def read_table(source: Source, all_text: bool = False) -> pd.DataFrame:
 def numbers(table: pd.DataFrame, source: str) -> pd.DataFrame:
     """The table as finite floats, with NaN for empty cells. Its index and header name a bad cell in the refusal."""
     is_text = np.array([not pd.api.types.is_numeric_dtype(dtype) for dtype in table.dtypes], dtype=bool)
-    values = np.empty(table.shape)
-    values[:, ~is_text] = (table.loc[:, ~is_text] if is_text.any() else table).to_numpy(float, na_value=np.nan)
+    values, numeric = np.empty(table.shape, order="F"), np.flatnonzero(~is_text)
+    for part in blocks(len(numeric), len(table)):
+        values[:, numeric[part]] = table.iloc[:, numeric[part]].to_numpy(float, na_value=np.nan)
     bad = np.zeros(table.shape, dtype=bool)
     if is_text.any() and len(table):
         cells = pd.Series(table.loc[:, is_text].to_numpy().ravel()).fillna("").astype(str).str.strip()
@@ -214,7 +217,7 @@ def numbers(table: pd.DataFrame, source: str) -> pd.DataFrame:
         parsed = pd.to_numeric(cells.str.replace(",", ".").str.replace("−", "-"), errors="coerce")
         values[:, is_text] = parsed.to_numpy(float).reshape(len(table), -1)
         bad[:, is_text] = (parsed.isna() & ~cells.isin(MISSING)).to_numpy().reshape(len(table), -1)
-    bad |= np.abs(values) > np.finfo(np.float32).max
+    bad |= (values > _LARGEST) | (values < -_LARGEST)
     if bad.any():
         row, column = np.argwhere(bad)[0]
         raise FlowSurvError(

@@ -173,8 +173,8 @@ def _genes_as_rows(
             raise FlowSurvError(f"{table.name} has several '{chosen}' columns. Name each after its sample.")
     genes = [_gene([name for name in row if isinstance(name, str)], find) for row in rows[names].to_numpy().tolist()]
     rows, found = rows if all(genes) else rows[[bool(gene) for gene in genes]], list(filter(None, genes))
-    cells = rows[columns].set_axis(rows[names[0]]).set_axis([table.header[i] for i in columns], axis=1)
-    values = numbers(cells, table.name).to_numpy()
+    cells, rows = rows[columns], rows.drop(columns=columns)
+    values = _numbers(table, cells, rows[names[0]])
     others = not_measurements(values, np.array(columns) < names[0])
     text = f"In {table.name}, these columns cannot be samples, and are left out: {some(list(cells.columns[others]))}."
     notes = [Note("not-samples", text)] if others.any() else []
@@ -183,7 +183,7 @@ def _genes_as_rows(
     matrix = Matrix(values.T, [table.header[i] for i in columns], found, VALUE_COLUMNS.get(chosen, ""), mouse, notes)
     if owners is None and len(columns) == 1 and len(set(found)) < len(found):
         symbols = pd.Series([gene[0] for gene in found], rows.index)
-        owners = next((i for i in rows if i not in columns and divides_into_samples(symbols, rows[i])), None)
+        owners = next((i for i in rows if divides_into_samples(symbols, rows[i])), None)
     if owners is not None:
         return _by_sample(matrix, rows[owners], table.header[owners], table.name)
     return replace(matrix, samples=[name_after(table.path)]) if chosen else matrix
@@ -226,9 +226,14 @@ def _genes_as_columns(table: Table, find: Finder, ids: int) -> Matrix:
     for i in rows.select_dtypes(object).columns:
         if is_words(rows[i]):
             del genes[i]
-    cells = rows[list(genes)].set_axis(samples).set_axis([table.header[i] for i in genes], axis=1)
-    mouse = spelled_as_mouse(list(cells.columns), find)
-    return Matrix(numbers(cells, table.name).to_numpy(), list(samples), list(genes.values()), mouse=mouse)
+    rows, mouse = rows[list(genes)], spelled_as_mouse([table.header[i] for i in genes], find)
+    return Matrix(_numbers(table, rows, samples), list(samples), list(genes.values()), mouse=mouse)
+
+
+def _numbers(table: Table, cells: pd.DataFrame, names: pd.Series) -> np.ndarray:
+    """The cells are given their names in place, since pandas would otherwise copy them all."""
+    cells.index, cells.columns = pd.Index(names), pd.Index([table.header[i] for i in cells.columns])
+    return numbers(cells, table.name).to_numpy()
 
 
 def _one_row_a_sample(values: pd.DataFrame, source: str) -> pd.DataFrame:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from flowsurv.errors import Note
 
+Species = Literal["human", "mouse"]
 _ENDINGS = re.compile(
     r"(\.(gz|bz2|xz|zip|txt|tsv|csv|tab|xlsx?|parquet|gct|maf|sf|out|results|genes|quant|htseq|counts|fpkm(-uq)?|tpm"
     r"|rna_seq|augmented_star_gene_counts|ReadsPerGene))+$",
@@ -36,11 +37,11 @@ class Profiles:
     mouse: bool = False
     """The symbols are spelled as those of a mouse or a rat."""
 
-    def of_genes(self, symbols: list[str]) -> np.ndarray:
-        return self.values.reindex(columns=symbols, fill_value=0 if self.only_mutated else np.nan).to_numpy(float)
+    def of_genes(self, symbols: list[str], dtype: type = float) -> np.ndarray:
+        return self.values.reindex(columns=symbols, fill_value=0 if self.only_mutated else np.nan).to_numpy(dtype)
 
 
-def species_of(parts: Sequence[Profiles]) -> Literal["human", "mouse"] | None:
+def species_of(parts: Sequence[Profiles]) -> Species | None:
     return ("mouse" if any(part.mouse for part in parts) else "human") if parts else None
 
 

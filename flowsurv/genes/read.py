@@ -77,11 +77,13 @@ def read_profiles(
 
 
 def _kind_of(values: np.ndarray, table: Table) -> str:
-    known = values[np.isfinite(values)]
     name = plain_name(table.name)
     if copy_number.says_copy_number(table) and not re.search("rna|expr", name):
         return CNV
-    if not len(known) or np.abs(known).max() > 2 or not copy_number.are_whole(known):
+    if (values > 2).any() or (values < -2).any():
+        return RNA
+    known = values[np.isfinite(values)]
+    if not len(known) or not copy_number.are_whole(known):
         return RNA
     if not np.isin(known, (0, 1)).all():
         return CNV

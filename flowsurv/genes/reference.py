@@ -5,6 +5,7 @@ Arrays are [samples, genes] or [genes], in the order of a model's RNA features, 
 
 import base64
 import zlib
+from functools import partial
 from statistics import NormalDist
 
 import numpy as np
@@ -12,6 +13,7 @@ from pydantic import BaseModel, ConfigDict
 
 from flowsurv.errors import FlowSurvError, Option
 from flowsurv.genes.units import BASES, COUNTS, Unit
+from flowsurv.runtime.blocks import by_columns, by_rows
 
 MIN_PATIENTS = 8
 MIN_GENES_PLACED = 25
@@ -92,8 +94,8 @@ class Reference(BaseModel):
     @classmethod
     def of(cls, linear: np.ndarray, unit: Unit, scores: np.ndarray | None = None) -> "Reference":
         """Summarise tumours. `scores` are their normal scores in the training table."""
-        mean, sd = _moments(relative_logs(linear))
-        mean, sd = _moments(_logs(linear, mean, sd))
+        mean, sd = by_columns(_moments, by_rows(relative_logs, linear))
+        mean, sd = by_columns(_moments, by_rows(partial(_logs, mean=mean, sd=sd), linear))
         placed = (
             {} if scores is None else dict(zip(("score_mean", "score_sd"), map(pack, _moments(scores)), strict=True))
         )

@@ -9,6 +9,7 @@ import pandas as pd
 from flowsurv.errors import FlowSurvError
 from flowsurv.files.tables import Table, is_number, is_summary, plain_name
 from flowsurv.genes.hgnc import human_genes, known_symbols
+from flowsurv.runtime.blocks import by_columns
 
 NAME_COLUMN = re.compile(
     r"(ensembl|entrez|hugo|hgnc|ncbi|external)?_?(gene)?_?(symbol|name|id|ids)?(_version)?|description|locus_id"
@@ -104,17 +105,19 @@ def not_measurements(values: np.ndarray, before_names: np.ndarray) -> np.ndarray
 
     They are too large for any gene to be faint, or are large beside columns of logs, or count the rows.
     """
-    whole = ~np.nan_to_num(values % 1).any(0)
-    if len(values) < _ROWS_TO_JUDGE or values.shape[1] < 2 or not whole.any():
+    if len(values) < _ROWS_TO_JUDGE or values.shape[1] < 2:
         return np.zeros(values.shape[1], bool)
-    found, candidates = whole.copy(), values[:, whole]
-    beside_logs = not whole.all() and not (values[:, ~whole] > _LARGEST_LOG).any()
-    found[whole] = (
-        ((candidates > _LEAST_POSITION).mean(0) > 0.9)
-        | (beside_logs & ((candidates > _LARGEST_LOG).mean(0) > 0.5))
-        | (before_names[whole] & (np.diff(candidates, axis=0) > 0).all(0))
-    )
+    fractions, positions, large, rising = by_columns(_shares, values)
+    whole = fractions == 0
+    beside_logs = not whole.all() and not large[~whole].any()
+    found = whole & ((positions > 0.9) | (beside_logs & (large > 0.5)) | (before_names & (rising == 1)))
     return found & ~found.all()
+
+
+def _shares(values: np.ndarray) -> list[np.ndarray]:
+    """Each column's share of fractions, of values as large as a position, of those above any log, and of rises."""
+    tests = values > np.floor(values), values > _LEAST_POSITION, values > _LARGEST_LOG, np.diff(values, axis=0) > 0
+    return [passed.mean(0) for passed in tests]
 
 
 def divides_into_samples(genes: pd.Series, column: pd.Series) -> bool:

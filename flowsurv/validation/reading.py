@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from flowsurv.checkpoint.store import Checkpoint
-from flowsurv.cohorts.cohort import Cohort, load_without_genes
+from flowsurv.cohorts.cohort import Cohort, load_without_genes, read_cohort_genes
 from flowsurv.cohorts.cohort_bags import Bags
 from flowsurv.cohorts.folder import cohort_table
-from flowsurv.cohorts.samples import genes_by_patient, none_named_alike, rows_by_patient
+from flowsurv.cohorts.samples import none_named_alike, rows_by_patient
 from flowsurv.errors import FlowSurvError, Note, Option, Severity
 from flowsurv.files.tables import Source
-from flowsurv.genes.read import Paths, read_files
+from flowsurv.genes.read import Paths
 from flowsurv.prediction.gene_input import GeneInput, read_genes
 
 
@@ -56,8 +56,7 @@ def read_for(
     if table is None:
         genes = pd.DataFrame()
     elif not card.layout.genes:  # Patients who have only genes still count for the covariates.
-        parts = [part for parts in read_files(table, is_sample=cohort.roster.find).values() for part in parts]
-        genes = pd.DataFrame(index=genes_by_patient(parts, cohort.roster, notes, cohort.headers).index)
+        genes = pd.DataFrame(index=read_cohort_genes(table, cohort, notes)[0].index)
     else:
         stated = cohort.patients.get("type", pd.Series()).dropna().to_dict() if card.scores_by_type else None
         types = cancer_type or stated or None
