@@ -1,6 +1,6 @@
 """A case's slides, tile folders or bags, as bags that fit a model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,6 +10,7 @@ import torch
 
 from flowsurv.checkpoint.store import Checkpoint
 from flowsurv.errors import FlowSurvError, Note, Option, Severity, counted
+from flowsurv.model.fold import FoldModel
 from flowsurv.prediction.slide_record import SlideRecord, slide_notes, slide_record
 from flowsurv.runtime.progress import Progress, silent
 from flowsurv.slides.bags import Bag, BagSource, as_bag, is_bag
@@ -23,6 +24,7 @@ from flowsurv.slides.tiles import open_tiles
 
 MIN_AREA_MM2 = 0.15
 """The least tissue that gets a curve: three tiles of 256 µm."""
+IF_UNFAMILIAR = "Check the stain, the tissue type and the resolution."
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,6 +185,11 @@ def _check_area(bags: list[Bag], recipe: Recipe) -> list[Note]:
     return [Note("little-tissue", f"The result rests on very little tissue: {found}.")]
 
 
+def is_unfamiliar(folds: Iterable[FoldModel], features: torch.Tensor) -> bool:
+    """Whether these tiles are unlike the slides that the fold models learned from."""
+    return bool(np.mean([float(fold.unfamiliar(features)) for fold in folds]) > 1)
+
+
 def _assess(
     model: Checkpoint, bags: list[Bag], regions: list[Region | None], mpp: float | None, notes: list[Note]
 ) -> SlideInput:
@@ -192,12 +199,10 @@ def _assess(
     folds = [model.folds[known.fold]] if known else model.folds.values()
     unfamiliar, records, found = [], [], []
     for index, (bag, region) in enumerate(zip(bags, regions, strict=True)):
-        features = torch.from_dlpack(bag.features)
-        if np.mean([float(network.unfamiliar(features)) for network in folds]) > 1:
+        if is_unfamiliar(folds, torch.from_dlpack(bag.features)):
             unfamiliar.append(index)
             text = f"{bag.name} is unlike the slides that this model was trained on, so do not rely on this result."
-            advice = "Check the stain, the tissue type and the resolution."
-            found.append(Note("unfamiliar-slide", f"{text} {advice}", Severity.UNRELIABLE))
+            found.append(Note("unfamiliar-slide", f"{text} {IF_UNFAMILIAR}", Severity.UNRELIABLE))
         records.append(slide_record(bag, region, mpp))
         found += [*slide_notes(model, bag, records[-1], mpp), *(region.notes() if region else [])]
     return SlideInput(bags, names, list(dict.fromkeys([*found, *notes])), unfamiliar, records)

@@ -13,6 +13,8 @@ from flowsurv.cohorts.patients import left_out
 from flowsurv.errors import FlowSurvError, Note, Severity, counted
 from flowsurv.input_sets import MODALITIES, input_sets
 from flowsurv.metrics.calibration import CURVE_MONTHS, YEARS
+from flowsurv.model.batches import CPU
+from flowsurv.prediction.slide_input import IF_UNFAMILIAR, is_unfamiliar
 from flowsurv.runtime.progress import Progress
 from flowsurv.training.crossval import cohort_types, score
 from flowsurv.training.dataset import Dataset
@@ -43,18 +45,22 @@ def score_cohort(model: Checkpoint, cohort: Cohort, progress: Progress) -> Score
     known = model.recognise_all(ids, data.inputs)
     unseen_by = pd.Series([known[case_id].fold if case_id in known else NEW for case_id in ids], ids)
 
-    tables, done = [], 0
+    tables, done, unfamiliar = [], 0, dict[str, bool]()
     steps = unseen_by.groupby(unseen_by).cumcount() // _PATIENTS_A_STEP
     for (fold, _), part in unseen_by.groupby([unseen_by, steps]):
         models = list(model.folds.values()) if fold == NEW else model.folds[fold]
-        tables.append(score(models, data[unseen_by.index.isin(part.index)], fold, YEARS | CURVE_MONTHS))
+        some = data[unseen_by.index.isin(part.index)]
+        tables.append(score(models, some, fold, YEARS | CURVE_MONTHS))
+        if fold == NEW:
+            bags = zip(some.patients.index, some.inputs.bags, strict=True)
+            unfamiliar |= {name: is_unfamiliar(model.folds.values(), bag.to(CPU)) for name, bag in bags if len(bag)}
         progress("Scoring", done := done + len(part), len(ids))
     rows = pd.concat(tables).sort_values(["inputs", "case_id"])
     if len(known) < len(ids):  # The mean over folds is for the model's own patients. Any others are scored as one.
         rows["fold"] = NEW
     present = [name for name, seen in zip(MODALITIES, data.inputs.has.any(0), strict=True) if seen]
     rows = rows[rows["inputs"].isin(input_sets(present))].join(cohort_types(data.patients), on="case_id")
-    notes = [*cohort.notes, *_who_is_known(model, ids, known)]
+    notes = [*cohort.notes, *_unfamiliar_slides(unfamiliar), *_who_is_known(model, ids, known)]
     return Scored(rows.reset_index(drop=True), unseen_by, notes)
 
 
@@ -72,6 +78,18 @@ def _unknown_to(record: Parent, cohort: Cohort) -> Cohort:
         raise FlowSurvError(f"{text} None of them can be scored fairly.", kind="parent-patients")
     notes = [left_out(seen, f"among the training patients of {record.title}, the start of this model")] if seen else []
     return replace(cohort, patients=cohort.patients.drop(seen), notes=[*cohort.notes, *notes])
+
+
+def _unfamiliar_slides(by_patient: dict[str, bool]) -> list[Note]:
+    """What holds for a few slides does not make the whole study unreliable."""
+    if not (names := [name for name, unfamiliar in by_patient.items() if unfamiliar]):
+        return []
+    text = (
+        f"In {len(names):,} of {counted(len(by_patient), 'new patient')}, such as {names[0]}, the slide is unlike "
+        f"those that this model was trained on. They are scored all the same. {IF_UNFAMILIAR}"
+    )
+    few = len(names) <= len(by_patient) / 2
+    return [Note("unfamiliar-slide", text, Severity.WARNING if few else Severity.UNRELIABLE)]
 
 
 def _who_is_known(model: Checkpoint, ids: list[str], known: dict[str, Known]) -> list[Note]:

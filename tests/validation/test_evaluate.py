@@ -17,6 +17,7 @@ from flowsurv import FlowSurvError
 from flowsurv.checkpoint.card import Parent
 from flowsurv.checkpoint.store import load_checkpoint
 from flowsurv.cli.main import cli
+from flowsurv.errors import Severity
 from flowsurv.evaluate import evaluate, heldout_evaluation
 from flowsurv.reporting.study_report import write_study
 from flowsurv.slides.bags import read_bag
@@ -100,6 +101,18 @@ def test_a_bad_sample_and_bad_bags_cost_only_those_inputs(validated, small_model
     expected = risks(validated.rows) | {name: risks(validated.rows, inputs)[name] for name, inputs in left.items()}
     assert risks(result.rows) == pytest.approx(expected, abs=1e-4)
     assert all(any(name in note.text for note in result.notes) for name in left)
+
+
+@pytest.mark.parametrize(("shifted", "severity"), [(10, Severity.WARNING), (100, Severity.UNRELIABLE)])
+def test_the_slides_that_predict_flags_are_counted_in_a_note(small_model, strangers, shifted, severity):
+    clinical, model = pd.read_csv(strangers / "patients.csv"), flowsurv.load(small_model)
+    paths = sorted((strangers / "bags").iterdir())
+    bags = {path.stem: read_bag(path).features + 5 * (row < shifted) for row, path in enumerate(paths)}
+    flagged = [p for p in model.predict_many(bags=bags) if "unfamiliar-slide" in kinds(p)]
+    result = evaluate(model, clinical, "made-up", bags=bags, time_unit="months")
+    (note,) = (note for note in result.notes if note.kind == "unfamiliar-slide")
+    assert len(flagged) >= shifted and f"{len(flagged)} of {len(bags)}" in note.text and note.severity == severity
+    assert len(result.rows_of("slide")) == len(bags)
 
 
 def test_peers_are_paired_with_the_inputs_that_they_name(small_model, small_cohort):
