@@ -1,10 +1,10 @@
-"""What Python programs pass as genes and covariates, in the forms that a case takes."""
+"""What Python programs pass as genes, covariates, cases and predictions, in the forms that the work takes."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,12 +14,16 @@ from flowsurv.checkpoint.store import Checkpoint
 from flowsurv.cohorts.patients import Sources, read_covariates
 from flowsurv.errors import FlowSurvError, Note, Severity, as_lines
 from flowsurv.genes.read import Paths
+from flowsurv.prediction.case import Case
 from flowsurv.prediction.gene_input import GeneInput, read_genes
+from flowsurv.prediction.results import Prediction
 
 GeneSource = Paths | np.ndarray | torch.Tensor
 """Files, a DataFrame or a Series; or an array with one row a sample, in the order of `card.layout.genes`."""
 ClinicalSource: TypeAlias = Mapping[str, object] | pd.Series | Sources
 """One patient's covariates by name, or a clinical table with a row for each patient."""
+_Made = TypeVar("_Made", Case, Prediction)
+_MADE_BY = {Case: "model.read(slide=…, genes=…)", Prediction: "model.predict(cases)"}
 
 
 class Clinical(NamedTuple):
@@ -68,6 +72,25 @@ def _named(values: np.ndarray | torch.Tensor, features: list[str]) -> pd.DataFra
         )
     names = ["case"] if len(table) == 1 else [f"row {row}" for row in range(len(table))]
     return pd.DataFrame(table, pd.Index(names, name="case_id"), features)
+
+
+def all_of(kind: type[_Made], given: _Made | Iterable[_Made]) -> list[_Made]:
+    """One or several results of an earlier step, as a list. Anything else is refused with the name of that step."""
+    is_many = isinstance(given, Iterable) and not isinstance(
+        given, str | Mapping | pd.DataFrame | np.ndarray | torch.Tensor
+    )
+    items: list[Any] = list(given) if is_many else [given]  # type: ignore[arg-type]
+    for item in items:
+        if not isinstance(item, kind):
+            text = f"This takes what {_MADE_BY[kind]} returns, not a value of type {type(item).__name__}."
+            raise FlowSurvError(text, kind="wrong-type")
+    return items
+
+
+def one_case(given: Case | Iterable[Case]) -> Case:
+    if len(cases := all_of(Case, given)) != 1:
+        raise FlowSurvError(f"This takes one case, such as cases[0], but got {len(cases):,}.", kind="wrong-type")
+    return cases[0]
 
 
 @contextmanager

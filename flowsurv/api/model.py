@@ -12,8 +12,10 @@ from flowsurv.api.inputs import (
     Clinical,
     ClinicalSource,
     GeneSource,
+    all_of,
     log_notes,
     not_scored,
+    one_case,
     read_clinical,
     read_clinical_table,
     read_samples,
@@ -22,7 +24,7 @@ from flowsurv.api.inputs import (
 from flowsurv.checkpoint.store import Checkpoint, load_checkpoint
 from flowsurv.cohorts.cohort_bags import Bags
 from flowsurv.cohorts.patients import Sources
-from flowsurv.errors import FlowSurvError, Note, Option, Wording, in_python
+from flowsurv.errors import FlowSurvError, Note, Option, Wording, counted, in_python
 from flowsurv.files.tables import Source
 from flowsurv.genes.read import Paths
 from flowsurv.prediction.case import Case, Cases, make_cases
@@ -31,7 +33,7 @@ from flowsurv.prediction.gene_input import GeneInput
 from flowsurv.prediction.identity import choose_sample
 from flowsurv.prediction.many import join_patients, predict_patients
 from flowsurv.prediction.predict import predict, usable
-from flowsurv.prediction.results import Predictions
+from flowsurv.prediction.results import Prediction, Predictions
 from flowsurv.prediction.slide_input import read_slides
 from flowsurv.reporting import exports
 from flowsurv.reporting.case_results import CaseResults, explain_cells
@@ -62,7 +64,7 @@ class Model:
         genes: GeneSource | None = None,
         clinical: ClinicalSource | None = None,
         *,
-        case_id: str | None = None,
+        case_id: str | int | None = None,
         mutations: Paths | None = None,
         copy_number: Paths | None = None,
         reference: Source | None = None,
@@ -86,6 +88,7 @@ class Model:
         results say so. `read_genes` describes the gene options, and `read_slides` those of slides. `on_notes` gets
         the notes that belong to no case.
         """
+        case_id = None if case_id is None else str(case_id)
         one = isinstance(slide, str | Path | Bag | np.ndarray | torch.Tensor | pd.DataFrame)
         sources: list[Any] = (
             [] if slide is None else list(slide) if isinstance(slide, Iterable) and not one else [slide]
@@ -151,23 +154,29 @@ class Model:
         return result
 
     @enough_memory()
-    def predict(self, cases: Sequence[Case], inputs: str | None = None) -> Predictions:
+    def predict(self, cases: Case | Iterable[Case], inputs: str | None = None) -> Predictions:
         """One prediction a case, from all that it has, or from `inputs` (such as `slide`) alone."""
-        return Predictions(predict(self.checkpoint, cases, inputs), cases.refused if isinstance(cases, Cases) else {})
+        refused = cases.refused if isinstance(cases, Cases) else {}
+        return Predictions(predict(self.checkpoint, all_of(Case, cases), inputs), refused)
 
     @enough_memory()
     def explain(self, case: Case, inputs: str | None = None) -> Explanation:
+        case = one_case(case)
         return explain(self.checkpoint, case, inputs or case.inputs)
 
     def figure(self, case: Case, inputs: str | None = None) -> "Figure":
         """The case's curve from `inputs`, over those from its other input sets and the training cohort's."""
+        case = one_case(case)
         chosen = usable(self.checkpoint, case, inputs)
         return CaseResults(self.checkpoint, case).curves(chosen)
 
     def heatmap(self, case: Case, inputs: str | None = None, slide: int = 0) -> "Image":
         """The attention over one of the case's slides, counted from 0."""
+        case = one_case(case)
         if case.slide is None:
             raise FlowSurvError(f"{case.case_id} has no slide to draw a heatmap on.")
+        if slide not in range(count := len(case.slide.bags)):
+            raise FlowSurvError(f"{case.case_id} has {counted(count, 'slide')}, counted from 0, so no slide {slide!r}.")
         drawing = explain_cells(self.checkpoint, case, inputs or case.inputs) or self.explain(case, inputs)
         return exports.heatmap_image(case.slide.fine(), drawing, slide)
 
@@ -175,13 +184,14 @@ class Model:
         """The case's printable report, as the text of one HTML file."""
         from flowsurv.reporting.case_report import report  # Plotly is slow to import.
 
+        case = one_case(case)
         chosen = usable(self.checkpoint, case, inputs)
         return report(CaseResults(self.checkpoint, case), chosen)
 
     def write(
         self,
         out: str | Path,
-        predictions: Predictions,
+        predictions: Prediction | Iterable[Prediction],
         case: Case | None = None,
         wording: Wording = in_python,
         explanation: Explanation | None = None,
@@ -190,9 +200,18 @@ class Model:
 
         `explanation` is that case's, for a caller who has it already.
         """
-        if case is None or "slide" not in (inputs := predictions[0].inputs):
+        if not isinstance(predictions, Predictions):
+            predictions = Predictions(all_of(Prediction, predictions))
+        inputs = next((p.inputs for p in predictions if "slide" in p.inputs), None)
+        if case is None or inputs is None:
             exports.write_results(Path(out), predictions, wording=wording)
             return
+        case = one_case(case)
+        if other := next((p.case_id for p in predictions if p.case_id != case.case_id), None):
+            raise FlowSurvError(
+                f"The tile scores of {case.case_id} cannot be written beside the prediction for {other}. "
+                "Give that case's predictions alone, or leave out the case."
+            )
         explanation, of_cells = explanation or self.explain(case, inputs), explain_cells(self.checkpoint, case, inputs)
         exports.write_results(Path(out), predictions, case.slide, explanation, wording, of_cells)
 

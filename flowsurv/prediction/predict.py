@@ -42,6 +42,8 @@ def usable(model: Checkpoint, case: Case, inputs: str | None) -> str:
     """The standard name of `inputs`, or of all the case's, if this model can predict from them."""
     if case.read_for not in (None, model.identity):
         raise FlowSurvError(f"{case.case_id} was read for another model. Read its files again with this one.")
+    if not isinstance(inputs, str | None):
+        raise FlowSurvError(f"Name the inputs in one string, such as '{case.inputs}', not as {inputs!r}.")
     wanted = members_of(inputs or case.inputs)
     if not wanted or set(wanted).difference(members_of(case.inputs)):
         raise FlowSurvError(f"Cannot predict from '{inputs}': the case has {case.inputs} ({case.case_id}).")

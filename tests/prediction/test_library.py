@@ -50,6 +50,46 @@ def test_data_in_memory_give_what_their_files_give(model, stranger):
         assert p.inputs == expected.inputs and p.risk == pytest.approx(expected.risk, abs=1e-4)
 
 
+def test_one_case_and_several_stand_for_each_other(model, stranger, tmp_path):
+    cases = model.read(*stranger)
+    expected = model.predict(cases)
+    assert model.predict(cases[0]) == model.predict(case for case in cases) == expected
+    assert model.explain(cases).genes.equals(model.explain(cases[0]).genes)
+    assert model.figure(cases) == model.figure(cases[0]) and "new.h5" in model.report(cases)
+    for name, given in {"one": expected[0], "slice": expected[:1]}.items():
+        model.write(tmp_path / name, given, cases)
+        assert {"scores.csv", "tiles.csv"} <= {path.name for path in (tmp_path / name).iterdir()}
+
+
+def test_an_argument_of_the_wrong_kind_is_refused_with_what_to_give(model, stranger, tmp_path):
+    cases = model.read(*stranger)
+    for wrong in (stranger[0], str(stranger[0]), [stranger[0]], pd.read_csv(stranger[1]), None, model.predict(cases)):
+        for method in (model.predict, model.explain, model.figure, model.heatmap, model.report):
+            with pytest.raises(FlowSurvError, match=r"model\.read"):
+                method(wrong)
+    for call, cause in (
+        (partial(model.write, tmp_path / "out", cases), r"model\.predict"),
+        (partial(model.explain, cases * 2), "one case"),
+        (partial(model.predict, cases, ["slide", "genes"]), "one string"),
+        (partial(model.heatmap, cases[0], slide=1), "1 slide, counted from 0"),
+    ):
+        with pytest.raises(FlowSurvError, match=cause):
+            call()
+
+
+def test_one_patients_tile_scores_are_not_written_beside_anothers_prediction(model, others, tmp_path):
+    cases = [model.read(others / "bags" / f"{name}.h5")[0] for name in ("P020", "P021")]
+    with pytest.raises(FlowSurvError, match="P021 cannot be written beside the prediction for P020"):
+        model.write(tmp_path / "out", model.predict(cases), cases[1])
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_id_from_a_column_of_numbers_picks_its_patient(model, others):
+    genes = pd.read_csv(others / "genes.csv", index_col=0).rename(lambda name: str(1000 + int(name[1:])))
+    expected = model.predict(model.read(genes=genes, case_id="1021"))
+    assert model.predict(model.read(genes=genes, case_id=np.int64(1021))) == expected
+
+
 def test_the_models_are_listed_from_their_cards_alone(lung, run, monkeypatch):
     monkeypatch.setattr("flowsurv.checkpoint.store.safe_open", None)
     score, listed = lung.card.scores["slide+genes"].c_index.value, flowsurv.models()
