@@ -26,7 +26,7 @@ def in_full(card: Card, predictions: Predictions, explanation: Explanation | Non
         lines += [
             f"{p.case_id}, from {p.inputs}" + (f" ({p.recovered} recovered)" if p.recovered else ""),
             *(f"  Warning: {line}" for line in as_lines(grave, as_flag)),
-            f"  Risk {p.risk:+.3f}, percentile {p.percentile:.0f} of the training cohort: "
+            f"  Risk {p.risk:+.3f}, percentile {p.percentile:.0f} of {p.percentile_of}: "
             f"{(p.group or 'no risk group').lower()}",
             f"  {card.cohort.outcome.curve}: {years or 'follow-up is under a year'}; median {median} months",
             *_gene_lines(p, by_group=len(predictions) == 1),

@@ -28,7 +28,7 @@ class Prediction:
     risk: float
     """Log hazard ratio against an average training patient. Higher means an earlier event."""
     percentile: float
-    """From 0 to 100, among the training patients on the same inputs."""
+    """From 0 to 100, among the patients of `percentile_of` on the same inputs."""
     times: list[float]
     survival: list[float]
     lower: list[float]
@@ -53,8 +53,14 @@ class Prediction:
         return as_lines(self.notes)
 
     @property
+    def percentile_of(self) -> str:
+        """The cohort within which `percentile` and `group` place the risk, in words."""
+        is_local = any(note.kind == "recalibrated" for note in self.notes)
+        return "the recalibration cohort" if is_local else "the training cohort"
+
+    @property
     def group(self) -> str | None:
-        """The third of the training cohort that the risk falls in. A result that cannot be relied on has none."""
+        """The third of that cohort that the risk falls in. A result that cannot be relied on has none."""
         if any(note.severity == Severity.UNRELIABLE for note in self.notes):
             return None
         return GROUP_NAMES[3][int(risk_group(np.array(self.percentile), 3))]

@@ -8,6 +8,7 @@ from lifelines import KaplanMeierFitter
 
 import flowsurv
 from flowsurv import FlowSurvError
+from flowsurv.cli.predict_text import in_full
 from flowsurv.evaluate import evaluate
 from flowsurv.reporting.subgroups import subgroups
 from flowsurv.validation import recalibrate as recalibration
@@ -54,6 +55,14 @@ def test_a_prediction_says_whether_its_inputs_were_recalibrated(local, small_mod
     before = parent.predict(parent.read(slide=strangers / "bags" / "P030.h5"))[0]
     assert (by_slide.risk, by_slide.percentile) == (before.risk, before.percentile)
     assert by_slide.survival == pytest.approx(before.survival, abs=0.03)
+
+
+def test_the_text_and_the_report_name_the_cohort_that_a_percentile_is_of(local, strangers):
+    model = flowsurv.load(local / "model")
+    cases = model.read(strangers / "bags" / "P030.h5", strangers / "genes.csv")
+    for inputs, cohort, other in (("genes", "recalibration", "training"), ("slide", "training", "recalibration")):
+        for text in (in_full(model.card, model.predict(cases, inputs)), model.report(cases[0], inputs)):
+            assert f"of the {cohort} cohort" in text and f"of the {other} cohort" not in text
 
 
 def test_no_patient_is_scored_by_a_recalibration_that_saw_them(validated, monkeypatch):
