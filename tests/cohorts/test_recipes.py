@@ -72,6 +72,16 @@ def test_a_failed_build_leaves_no_folder(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [("tcga-luad", {"encoder": "uni"}, "bags of your own"), ("simulated-focus", {"patients": 1}, "at least 2")],
+)
+def test_a_cohort_that_cannot_be_as_asked_is_refused(name, options, cause, tmp_path):
+    with pytest.raises(FlowSurvError, match=cause):
+        flowsurv.get_cohort(name, tmp_path / "cohort", **options)
+    assert not list(tmp_path.iterdir())
+
+
 def test_the_simulation_needs_no_network(command, tmp_path):
     offline = os.environ | {
         "HF_HOME": str(tmp_path / "empty"),

@@ -11,7 +11,7 @@ from flowsurv.cohorts.public.references import take_medians, take_references
 from flowsurv.cohorts.public.simulate import build_simulated
 from flowsurv.cohorts.public.tcga import build_tcga
 from flowsurv.cohorts.public.tcga_sources import STUDIES
-from flowsurv.errors import FlowSurvError
+from flowsurv.errors import FlowSurvError, Option
 from flowsurv.files.atomic import new_folder
 from flowsurv.runtime.progress import Progress, silent
 
@@ -44,6 +44,14 @@ def get_cohort(
     outcome = endpoint_named(endpoint or "os")
     if name not in STUDIES and (outcome.name != "os" or bags is not None):
         raise FlowSurvError("A simulated cohort has only overall survival, and only its own slides.")
+    if encoder and bags is None:
+        raise FlowSurvError(
+            f"Naming an encoder does not change the slide features of {name}: it says what made bags of your own.",
+            option=Option("bags"),
+            remedy="Give those with {option}, or leave out the encoder.",
+        )
+    if name in _PLANTED and patients < 2:
+        raise FlowSurvError(f"{name} needs at least 2 patients, since their risks are relative to each other.")
     with new_folder(Path(out), last=PATIENTS) as folder:
         if name == "simulated":
             description = build_simulated(folder, patients, seed, progress)
