@@ -81,7 +81,11 @@ def predict(
     of_one = {name: value for name, value in (of_one | {"same_patient": same_patient}).items() if value is not None}
     is_many = bool(bags or (clinical and not (slide or case)))
     if is_many and (given := [name for name, value in of_one.items() if value is not False]):
-        raise FlowSurvError(f"{as_flag(Option(given[0]))} is for one patient, but --clinical and --bags are for many.")
+        many = "--bags is" if bags else "--clinical without --slide or --case is"
+        raise FlowSurvError(
+            f"{as_flag(Option(given[0]))} is for one patient, but {many} for many. "
+            "Give one patient's slide or bag with --slide."
+        )
     if values and (clinical or bags):
         name = next(iter(values))
         raise FlowSurvError(

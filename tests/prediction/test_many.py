@@ -71,6 +71,14 @@ def test_one_patients_options_are_not_spread_over_many(run, small_model, files, 
     assert option[0] in run("predict", small_model, "--bags", files[2], *option).code
 
 
+def test_picking_one_patient_from_a_folder_of_bags_names_the_way_that_works(run, small_model, files):
+    clinical, _, bags = files
+    one = ("predict", small_model, "--clinical", clinical, "--case", "P020")
+    refusal = run(*one, "--bags", bags).code
+    assert "--slide" in refusal and "--clinical" not in refusal
+    assert not run(*one, "--slide", bags / "P020.h5").code
+
+
 def test_one_patient_takes_their_own_row_of_a_table(model, files):
     clinical, _, bags = files
     ages = pd.read_csv(clinical, index_col=0)["age"]
