@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import torch
 
+from flowsurv.model.batches import Tiles
 from flowsurv.model.fold import Encoded, FoldModel
 from flowsurv.model.kinds import new_model
 from flowsurv.model.readout import GENES, SLIDE
@@ -16,8 +17,9 @@ from flowsurv.training.optimise import seeded
 from flowsurv.training.outcomes import Outcomes
 from flowsurv.training.paper import fit_paper
 from flowsurv.training.parent import Inherited, trusted
-from flowsurv.training.prepare import prepare_clinical, prepare_genes, prepare_tiles
+from flowsurv.training.prepare import Slides, prepare_clinical, prepare_genes, prepare_tiles
 from flowsurv.training.settings import Settings
+from flowsurv.training.standard.components import find_detectors
 from flowsurv.training.standard.flow import fit_flow
 from flowsurv.training.standard.network import fit_network
 from flowsurv.training.standard.start import Start
@@ -56,7 +58,7 @@ def fit_start(train: Dataset, settings: Settings, seed: int, inherited: Inherite
             prepare_clinical(model, values, outcomes[rows], settings.clinical_penalty, prior)
         slides = genes = None
         if has[:, SLIDE].any():
-            slides = prepare_tiles(model, [bag for bag in inputs.bags if len(bag)])
+            slides = _fit_tiles(model, [bag for bag in inputs.bags if len(bag)])
         if (rows := has[:, GENES]).any():
             values = inputs.genes.to(device)
             genes = prepare_genes(model, values if rows.all() else values[rows], layout.genes, settings.kind_variance)
@@ -69,6 +71,14 @@ def fit_start(train: Dataset, settings: Settings, seed: int, inherited: Inherite
             scores = (model.gene_coefficients / genes.weight.clamp(min=1e-12)) @ genes.weighted.T
             model.gene_imputer.calibrate(model.gene_coefficients, outcomes[rows].unseen(scores).std())
     return Fit(model, encoded, outcomes)
+
+
+def _fit_tiles(model: FoldModel, bags: list[Tiles]) -> Slides:
+    """All that needs the samples of tiles, which are large and are freed before the genes are fitted."""
+    slides, samples = prepare_tiles(model, bags)
+    if isinstance(model, StandardModel):
+        model.bag_pool.detectors = find_detectors(slides, samples, model.bag_pool.detectors.shape[1])
+    return slides
 
 
 @one_thread()

@@ -27,8 +27,6 @@ class Slides:
     """Of the training patients who have a slide."""
 
     means: Tensor
-    samples: tuple[Tensor, ...]
-    """Tiles spread evenly through each bag."""
     gain: Tensor
     """About one over each feature's SD among the tiles."""
     median_tiles: float
@@ -45,8 +43,8 @@ class Genes:
     """The leading principal axes of `weighted`."""
 
 
-def prepare_tiles(model: FoldModel, bags: Sequence[Tiles]) -> Slides:
-    """Each patient counts equally, and each bag is read once."""
+def prepare_tiles(model: FoldModel, bags: Sequence[Tiles]) -> tuple[Slides, tuple[Tensor, ...]]:
+    """With a sample of tiles spread evenly through each bag. Each patient counts equally, and each bag is read once."""
     width = len(model.tile_novelty.centre)
     most = max(8, min(_TILES_SAMPLED, _VALUES_SAMPLED // width) // len(bags))
     counts = [len(evenly(torch.empty(len(bag), 0), most)) for bag in bags]
@@ -76,7 +74,7 @@ def prepare_tiles(model: FoldModel, bags: Sequence[Tiles]) -> Slides:
     novelty.component_weights = (1 / variance.maximum(rest) - 1 / rest) / scale**2
     margin = max(_LEAST_MARGIN, 1 + _OVERFIT * min(axes.shape) / len(bags))
     novelty.limit = margin * torch.stack([model.unfamiliar(sample) for sample in few]).quantile(_FAMILIAR)
-    return Slides(means, samples, gain, median(map(len, bags)))
+    return Slides(means, gain, median(map(len, bags))), samples
 
 
 def prepare_genes(

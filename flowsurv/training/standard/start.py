@@ -16,7 +16,7 @@ from flowsurv.training.outcomes import Outcomes
 from flowsurv.training.parent import Inherited, trusted
 from flowsurv.training.prepare import Genes, Slides, halved
 from flowsurv.training.settings import Settings
-from flowsurv.training.standard.components import curved_axes, find_detectors, ranked_axes
+from flowsurv.training.standard.components import curved_axes, ranked_axes
 
 _CURVED = 4
 _PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0)
@@ -63,7 +63,6 @@ class Start:
     def _fit_slide(self, slides: Slides, rows: Tensor, clinical: Tensor) -> Tensor:
         pool, summary, width = self.model.bag_pool, self.model.slide, slides.means.shape[1]
         count = pool.detectors.shape[1]
-        pool.detectors = find_detectors(slides, count)
         answers = slides.means.new_zeros(len(slides.means), count)
         if pool.detectors.any():
             answers = torch.stack([pool.pooled(bag.to(self.model.device)) for bag in self.inputs.bags if len(bag)])
