@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from flowsurv.cli.console import note, progress_bars
+from flowsurv.cli.console import as_flag, note, progress_bars
 from flowsurv.cli.options import (
     CohortFolder,
     Columns,
@@ -63,6 +63,7 @@ def train(
             scheduler=scheduler,
             progress=progress,
             note=note,
+            wording=as_flag,
         )
     print(f"Held-out C-index{' on simulated data' if card.cohort.simulated else ''}, mean over folds (95% interval):")
     for inputs, score in card.scores.items():

@@ -14,7 +14,7 @@ from flowsurv.cluster import run_all
 from flowsurv.cohorts.cohort import Cohort, load_cohort
 from flowsurv.cohorts.folder import remember_reading
 from flowsurv.cohorts.public.gene_lengths import with_gene_lengths
-from flowsurv.errors import Note, as_lines
+from flowsurv.errors import Note, Wording, as_lines, in_python
 from flowsurv.files.atomic import new_folder
 from flowsurv.metrics.concordance import c_index
 from flowsurv.model.fold import FoldModel
@@ -51,6 +51,7 @@ def train(
     scheduler: str | None = None,
     progress: Progress = silent,
     note: Callable[[str], None] = lambda line: None,
+    wording: Wording = in_python,
 ) -> Card:
     """Train on a cohort folder and save the checkpoint. `note` gets the cohort's check-up before training starts.
 
@@ -70,7 +71,7 @@ def train(
         hold_bags=not workers,  # Local workers read the bags faster than they could be sent.
     )
     loaded = replace(loaded, rna=with_gene_lengths(loaded.rna, list(loaded.genes.columns), loaded.notes))
-    for line in [*as_lines(loaded.notes), loaded.summary()]:
+    for line in [*as_lines(loaded.notes, wording), loaded.summary()]:
         note(line)
     # If another run takes `out` meanwhile, both are kept.
     with new_folder(Path(out), FILES if overwrite else (), last=CARD) as folder:
@@ -78,7 +79,7 @@ def train(
             loaded, seed, settings, progress, workers, scheduler, note, preset=preset, parent=parent
         )
         checkpoint.write(folder)
-    for line in as_lines(remember_reading(Path(cohort), loaded.description)):
+    for line in as_lines(remember_reading(Path(cohort), loaded.description), wording):
         note(line)
     return checkpoint.card
 

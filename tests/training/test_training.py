@@ -132,3 +132,10 @@ def test_too_few_deaths_are_refused(cohort, tmp_path):
     with pytest.raises(FlowSurvError, match="deaths are left to learn from"):
         flowsurv.train(cohort, tmp_path / "model")
     assert not (tmp_path / "model").exists()
+
+
+def test_the_command_names_its_own_flags_in_the_check_up(command, tmp_path):
+    cohort = write_cohort(tmp_path / "cohort", 30, folds=1)  # One fold is refused, after the check-up.
+    rewrite(cohort / "patients.csv", lambda table: table.assign(smoking=table.index % 2))
+    done = command("train", cohort, "--out", tmp_path / "model")
+    assert "not used: smoking. To add a covariate, name it with --covariate" in done.stderr
