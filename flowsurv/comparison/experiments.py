@@ -24,6 +24,12 @@ from flowsurv.training.settings import Settings
 OURS, PAPERS = "FlowSurv", "Paper's model"
 USUAL_EXPERIMENTS = ("baselines", "fills", "hospitals", "ablations", "missing", "paper")
 EXPERIMENTS = (*USUAL_EXPERIMENTS, "paper-ablations")
+_PAIRS, _HOSPITALS = 5 * MIN_PAIRS, 5
+NEEDS = {
+    "hospitals": f"TCGA barcodes from {_HOSPITALS} or more hospitals",
+    **dict.fromkeys(("fills", "missing"), f"{_PAIRS} patients who have both a slide and genes"),
+}
+"""The experiments that not every cohort allows."""
 RATES = (0, 25, 50, 75, 100)
 
 
@@ -37,7 +43,7 @@ class Run:
 def plan(data: Dataset, settings: Settings, paper: Settings, seed: int) -> Iterator[Run]:
     """Every run that this cohort allows."""
     modalities = data.layout.modalities
-    paired = int(data.inputs.has[:, :2].all(1).sum()) >= 5 * MIN_PAIRS
+    paired = int(data.inputs.has[:, :2].all(1).sum()) >= _PAIRS
     ours = partial(_flowsurv, settings=settings, seed=seed)
     linear = partial(ridge, sets=[name for name in input_sets(modalities) if name != "clinical"])
 
@@ -48,7 +54,7 @@ def plan(data: Dataset, settings: Settings, paper: Settings, seed: int) -> Itera
     for name, network in NETWORKS.items():
         if set(members_of(network.inputs)) <= set(modalities):
             yield Run("baselines", name, partial(fit_and_score, network, settings=settings, seed=seed))
-    if hospitals(data.patients).notna().all() and hospitals(data.patients).nunique() >= 5:
+    if hospitals(data.patients).notna().all() and hospitals(data.patients).nunique() >= _HOSPITALS:
         yield Run("baselines", "Hospital alone", hospital_alone)
         yield Run("hospitals", OURS, ours)
         yield Run("hospitals", "Ridge Cox", linear)

@@ -17,7 +17,7 @@ from flowsurv.cohorts.cohort import Options, load_cohort
 from flowsurv.cohorts.fingerprints import outcomes_digest
 from flowsurv.cohorts.folds import FOLDS
 from flowsurv.comparison.cost import cost_table
-from flowsurv.comparison.experiments import EXPERIMENTS, OURS, USUAL_EXPERIMENTS, Run, plan
+from flowsurv.comparison.experiments import EXPERIMENTS, NEEDS, OURS, USUAL_EXPERIMENTS, Run, plan
 from flowsurv.comparison.linear_baselines import hospitals
 from flowsurv.comparison.statistics import Runs, missing_table, recovery_table, scores_table, seeds_table
 from flowsurv.comparison.tables import Comparison, Origin, read_rows, write_rows
@@ -93,6 +93,8 @@ def compare(
 
     steps = [step for number in range(seeds) for step in _steps(data, settings, paper, seed, number, folder / "runs")]
     chosen |= {"paper"} if "paper-ablations" in chosen else set()
+    for name in sorted(chosen - {step.run.experiment for step in steps}):
+        note(f"The experiment '{name}' is skipped: it needs {NEEDS[name]}.")
     wanted = [
         step
         for step in steps

@@ -173,3 +173,12 @@ def test_the_ridge_baseline_matches_an_independent_run_on_lung(tcga):
         ridge(train, test, list(sets)) for _, train, test in splits(Dataset.of(load_cohort(tcga("tcga-luad"))), 0)
     )
     assert {name: c_index(part).value for name, part in rows.groupby("inputs")} == pytest.approx(sets, abs=0.01)
+
+
+def test_an_experiment_that_the_cohort_does_not_allow_is_skipped_with_its_reason(tmp_path):
+    cohort, said = write_cohort(tmp_path / "cohort", 50, folds=2), []
+    compare(cohort, tmp_path / "out", settings=QUICK, only=["hospitals", "fills"], note=said.append)
+    assert [line for line in said if "skipped" in line] == [
+        "The experiment 'fills' is skipped: it needs 40 patients who have both a slide and genes.",
+        "The experiment 'hospitals' is skipped: it needs TCGA barcodes from 5 or more hospitals.",
+    ]
