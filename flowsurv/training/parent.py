@@ -66,7 +66,7 @@ def without_patients_of(parent: Checkpoint, cohort: Cohort, settings: Settings, 
 
 
 def inherit(parent: Checkpoint, layout: Layout, recipe: Recipe | None, notes: list[Note]) -> Inherited:
-    theirs, folds = parent.card.layout, list(parent.folds.values())
+    title, theirs, folds = parent.card.cohort.title, parent.card.layout, list(parent.folds.values())
     known = torch.from_numpy(pd.Index(theirs.genes).isin(layout.genes))
     same_slides = bool(layout.tile_features) and (recipe, layout.tile_features) == (
         parent.card.recipe,
@@ -74,13 +74,16 @@ def inherit(parent: Checkpoint, layout: Layout, recipe: Recipe | None, notes: li
     )
     if not (same_slides or known.any()):
         raise FlowSurvError(
-            f"{parent.card.cohort.title} has nothing to pass on: this cohort has none of its genes, and no slides "
+            f"{title} has nothing to pass on: this cohort has none of its genes, and no slides "
             "that were encoded in the same way.",
             kind="nothing-inherited",
             option=Option("parent"),
         )
     taken = ["its slide score"] * same_slides + [f"{int(known.sum()):,} of its gene features"] * bool(known.any())
-    notes.append(Note("inherited", f"From {parent.card.cohort.title}: {' and '.join(taken)}.", Severity.INFO))
+    notes.append(Note("inherited", f"From {title}: {' and '.join(taken)}.", Severity.INFO))
+    if layout.tile_features and theirs.tile_features and not same_slides:
+        text = f"The slide score of {title} is not used: it needs {parent.card.recipe}, and these bags have {recipe}."
+        notes.append(Note("other-encoder", text))
     slide, genes, clinical = (
         torch.stack(own).mean(0).cpu() for own in zip(*(_slopes(f, known) for f in folds), strict=True)
     )

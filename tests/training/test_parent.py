@@ -9,6 +9,8 @@ from flowsurv import FlowSurvError
 from flowsurv.checkpoint.store import load_checkpoint
 from flowsurv.cohorts.cohort import load_cohort
 from flowsurv.cohorts.public.planted import plant
+from flowsurv.slides.recipe import Recipe
+from flowsurv.training.parent import inherit
 from flowsurv.training.train import train_cohort
 from tests.support import QUICK
 
@@ -74,3 +76,10 @@ def test_a_parent_with_nothing_to_pass_on_is_refused(cohort_of, parent, small_co
         train_cohort(cohort_of(slice(100)), 0, LINEAR, parent=parent)
     with pytest.raises(FlowSurvError, match="nothing to pass on"):
         train_cohort(load_cohort(small_cohort), 0, LINEAR, parent=parent)
+
+
+def test_a_slide_score_that_cannot_be_passed_on_is_named():
+    card = (parent := load_checkpoint("simulated")).card
+    for recipe, warned in ((card.recipe, []), (Recipe(encoder="uni"), ["other-encoder"])):
+        inherited = inherit(parent, card.layout, recipe, notes := [])
+        assert [note.kind for note in notes] == ["inherited", *warned] and inherited.slide.any() != bool(warned)
