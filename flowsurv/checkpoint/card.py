@@ -89,6 +89,5 @@ class Card(BaseModel):
         score = self.scores[inputs].c_index
         if score and score.lower > 0.5:
             return []
-        return [
-            f"On held-out patients, this model did no better than chance from {inputs.replace('+', ' and ')} alone."
-        ]
+        used = inputs.replace("+", " and ") if "+" in inputs else f"{inputs} alone"
+        return [f"On held-out patients, this model did no better than chance from {used}."]
