@@ -39,6 +39,8 @@ class Patients(NamedTuple):
 
 def as_list(sources: Sources) -> list[Source]:
     """Each table that is given, and each in the folders that are given."""
+    if isinstance(sources, Mapping | pd.Series):
+        raise FlowSurvError("Give a clinical table as a file, or as a DataFrame with one row a patient.")
     given = [sources] if isinstance(sources, str | Path | pd.DataFrame) else sources
     return [table for one in given for table in ([one] if isinstance(one, pd.DataFrame) else list_files(one))]
 

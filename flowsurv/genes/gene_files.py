@@ -2,7 +2,7 @@
 
 import shutil
 import tarfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path, PurePosixPath
 from typing import TypeAlias
 
@@ -37,7 +37,7 @@ def list_files(given: str | Path | Iterable[str | Path] | None) -> list[Path]:
 
 def gene_tables(given: Paths | None, label: str) -> Iterator[tuple[Path | pd.DataFrame, str]]:
     """Each table and its name; one from an archive lasts until the next. Messages call a table in memory by `label`."""
-    sources = [] if given is None else [given] if isinstance(given, Source | pd.Series) else list(given)
+    sources = [] if given is None else [given] if isinstance(given, Source | pd.Series | Mapping) else list(given)
     for number, source in enumerate(sources, start=1):
         name = f"the table of {label}" + f" ({number})" * (len(sources) > 1)
         if isinstance(source, pd.Series):

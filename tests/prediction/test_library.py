@@ -77,6 +77,13 @@ def test_an_argument_of_the_wrong_kind_is_refused_with_what_to_give(model, stran
             call()
 
 
+def test_a_dictionary_is_not_taken_for_a_list_of_files(model):
+    with pytest.raises(FlowSurvError, match="DataFrame or Series that has the genes' names"):
+        model.read(genes={"MKI67": 1.0})
+    with pytest.raises(FlowSurvError, match="DataFrame with one row a patient"):
+        model.predict_many({"age": 61})
+
+
 def test_one_patients_tile_scores_are_not_written_beside_anothers_prediction(model, others, tmp_path):
     cases = [model.read(others / "bags" / f"{name}.h5")[0] for name in ("P020", "P021")]
     with pytest.raises(FlowSurvError, match="P021 cannot be written beside the prediction for P020"):
