@@ -92,7 +92,7 @@ class Cohort:
         return "\n".join(lines)
 
 
-class Options(TypedDict, total=False):
+class Stated(TypedDict, total=False):
     """What a cohort's files may leave open. Whatever is not given is read as it was before."""
 
     endpoint: str | None
@@ -103,9 +103,13 @@ class Options(TypedDict, total=False):
     """The RNA's."""
     covariates: Sequence[str] | None
     """The columns to read beside age, sex, stage and grade."""
+    bags: Bags | None
+    """For a cohort that is given as a clinical table: a folder, or arrays by patient id."""
+
+
+class Options(Stated, total=False):
     for_model: CohortDescription | None
     """From the card of a model that is to score the patients, whose endpoint and covariates are then read."""
-    bags: Bags | None
     hold_bags: bool
     """False leaves every bag on disk."""
     needs_outcomes: bool

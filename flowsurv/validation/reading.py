@@ -1,16 +1,14 @@
 """A cohort with outcomes, read as a trained model takes it."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TypedDict, Unpack
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 
 from flowsurv.checkpoint.store import Checkpoint
-from flowsurv.cohorts.cohort import Cohort, load_without_genes, read_cohort_genes
-from flowsurv.cohorts.cohort_bags import Bags
+from flowsurv.cohorts.cohort import Cohort, Stated, load_without_genes, read_cohort_genes
 from flowsurv.cohorts.folder import cohort_table
 from flowsurv.cohorts.samples import none_named_alike, rows_by_patient
 from flowsurv.errors import FlowSurvError, Note, Option, Severity
@@ -19,20 +17,13 @@ from flowsurv.genes.read import Paths
 from flowsurv.prediction.gene_input import GeneInput, read_genes
 
 
-class CohortOptions(TypedDict, total=False):
-    """What the files may leave open. A cohort folder remembers how it was read before."""
+class CohortOptions(Stated, total=False):
+    """Here, further `covariates` are adjusted for and form subgroups."""
 
-    endpoint: str | None
-    columns: Mapping[str, str] | None
-    time_unit: str | None
-    unit: str | None
-    covariates: Sequence[str] | None
-    """Further columns to adjust for and to form subgroups by."""
     cancer_type: str | None
     """The type of every patient. Without it, the cohort's `type` column gives each one's."""
     genes: Paths | None
-    bags: Bags | None
-    """With `genes`, the inputs of a cohort that is given as a clinical table: a folder, or arrays by patient id."""
+    """For a cohort that is given as a clinical table."""
 
 
 def read_for(
