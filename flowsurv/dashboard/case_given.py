@@ -48,6 +48,8 @@ class Given:
     slides: list[SlideFiles] = field(default_factory=list)
     genes: dict[str, Any] = field(default_factory=dict)
     """The arguments of `read_genes`; empty without a gene file."""
+    types: dict[str, str] = field(default_factory=dict)
+    """The cancer type of each of a cohort's patients, since a sample may be placed among the others of its type."""
     covariates: dict[str, object] = field(default_factory=dict)
     patient: str | None = None
     """The id of a cohort's patient, whose genes are one row of the cohort's table."""

@@ -12,7 +12,7 @@ from streamlit.delta_generator import DeltaGenerator
 from flowsurv.api import Model
 from flowsurv.checkpoint.card import Card
 from flowsurv.cohorts.covariates import Covariates
-from flowsurv.dashboard import library
+from flowsurv.dashboard import library, rna_choices
 from flowsurv.dashboard.case_given import Given, as_slides
 from flowsurv.dashboard.case_patient import choose_patient, given_by
 from flowsurv.dashboard.case_region import Outlines
@@ -21,7 +21,6 @@ from flowsurv.dashboard.session import kept, workspace
 from flowsurv.dashboard.widgets import RNA_UNITS, plain, upload_box
 from flowsurv.errors import FlowSurvError
 from flowsurv.genes.names import RNA, split_feature
-from flowsurv.prediction.rna_references import BATCH, MIXED
 from flowsurv.runtime.paths import EXAMPLE
 from flowsurv.slides.bags import is_bag
 from flowsurv.slides.region import classes_in
@@ -32,7 +31,6 @@ _OTHER_KINDS = {
     "cnv": ("copies", "copy_number", "Copy number", "By gene"),
 }
 """For each kind of gene feature: its slot, its argument of `read_genes`, its label and its hint."""
-_REFERENCE_HINT = "The tumours that raw RNA is compared with. “batch” means the file's own samples."
 _automatic = partial(st.selectbox, index=None, placeholder="Automatic")
 
 
@@ -137,13 +135,8 @@ def _genes(case: OpenCase, given: Given, card: Card) -> None:
     if files := case.files("genes"):
         genes["path"] = tuple(files)
     if has_rna := RNA in kinds and "path" in genes and case.has_inputs:
-        given.controls |= {"reference": "Reference", "unit": "RNA unit"}
-        look = {"options": [*card.rna.references, BATCH], "help": _REFERENCE_HINT}
-        genes["reference"] = kept(_automatic, "Reference", "genes.reference", genes.get("reference"), case, **look)
-        if card.rna.types:
-            given.controls["cancer_type"] = label = "Cancer type"
-            types, stated = [*card.rna.types, MIXED], genes.get("cancer_type")
-            genes["cancer_type"] = kept(_automatic, label, "genes.type", stated, case, options=types)
+        genes |= (scale := rna_choices.choose_scale(card, "genes", genes, case))
+        given.controls |= {name: rna_choices.LABELS[name] for name in scale} | {"unit": "RNA unit"}
     others = [box for kind, box in _OTHER_KINDS.items() if kind in kinds]
     if not (others or has_rna):
         return

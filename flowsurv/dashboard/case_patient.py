@@ -10,6 +10,7 @@ from flowsurv.cohorts.folder import cohort_table, read_outcomes
 from flowsurv.cohorts.samples import owner_of
 from flowsurv.dashboard.case_given import Given, Outcome, as_slides
 from flowsurv.dashboard.open_case import CohortPatient, OpenCase
+from flowsurv.dashboard.rna_choices import chosen_scale
 from flowsurv.dashboard.session import cohort_of, cohorts, kept, models, patients_of, use_model, workspace
 from flowsurv.dashboard.widgets import refusals, show_progress, show_refusal
 from flowsurv.errors import FlowSurvError
@@ -71,19 +72,18 @@ def given_by(patient: CohortPatient, model: Model) -> Given:
         raise FlowSurvError("Simulated patients and real ones need different models. Change the model, or the cohort.")
     if patient.case_id not in rows.index:
         raise FlowSurvError(f"{patient.case_id} is no longer among the patients of {patient.cohort}. Clear the case.")
-    row, roster, choices = rows.loc[patient.case_id], Roster(rows.index), workspace().choices
-    said = {name: choices.get(f"reading.{patient.cohort}.{name}") for name in ("encoder", "reference", "cancer_type")}
+    row, roster = rows.loc[patient.case_id], Roster(rows.index)
     files = [*sorted(folder.glob("bags/[!.]*")), *sorted(folder.glob("slides/[!.]*"))] if card.recipe else []
     given = Given(
         as_slides([path for path in files if owner_of(path.stem, path.name, roster, []) == patient.case_id]),
         covariates=dict(description.covariates.words(row)),
         patient=patient.case_id,
     )
-    if card.recipe and (said["encoder"] or description.reading.encoder or cohort_of(model) == patient.cohort):
+    if card.recipe and (description.reading.encoder or cohort_of(model) == patient.cohort):
         given.encoder = description.reading.encoder or card.recipe.encoder
     if card.layout.genes and (table := cohort_table(folder, "genes")):
-        kind = row.get("type") if row.get("type") in card.rna.types else said["cancer_type"]
-        given.genes = {"path": table, "unit": description.rna_unit, "reference": said["reference"], "cancer_type": kind}
+        given.genes = {"path": table, "unit": description.rna_unit} | chosen_scale(card, f"reading.{patient.cohort}")
+        given.types = rows["type"].dropna().to_dict() if card.rna.types and "type" in rows else {}
     if "event" in row:
         months, outcome = float(row["time"]), description.outcome
         what = f"{outcome.happened} at" if row["event"] else f"was {outcome.spared} when last seen, at"

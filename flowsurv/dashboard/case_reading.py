@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
@@ -101,10 +101,11 @@ class Reading:
         given, opened = self.given, self.opened
         if not given.genes:
             return [], None
-        key = (self.model, tuple(given.genes.items()), stamp(given.genes["path"]) if given.patient else None)
+        options: dict[str, Any] = {**given.genes, "cancer_type": given.genes.get("cancer_type") or given.types or None}
+        key = (self.model, tuple(options.items()), stamp(given.genes["path"]) if given.patient else None)
         with st.spinner("Reading the genes"):
             holder = workspace() if given.patient else opened  # A cohort's table serves its next patient too.
-            samples = holder.remembered("genes", key, partial(read_genes, self.model.checkpoint, **given.genes))
+            samples = holder.remembered("genes", key, partial(read_genes, self.model.checkpoint, **options))
         genes = pick_sample(samples, [given.patient]) if given.patient else samples[0]
         if len(samples) > 1 and not given.patient:
             by_name = {one.sample: one for one in samples}

@@ -9,7 +9,7 @@ import streamlit as st
 
 from flowsurv.api import Model
 from flowsurv.cohorts.folder import cohort_table, description_of
-from flowsurv.dashboard import cohort_groups, cohort_validation, library_edits
+from flowsurv.dashboard import cohort_groups, cohort_validation, library_edits, rna_choices
 from flowsurv.dashboard.cohort_columns import reading_wording
 from flowsurv.dashboard.cohort_patients import show_patients
 from flowsurv.dashboard.cohort_scores import show_scores
@@ -31,13 +31,11 @@ from flowsurv.evaluate import Evaluation, evaluate, heldout_evaluation
 from flowsurv.files.scratch import Scratch
 from flowsurv.input_sets import usual_set
 from flowsurv.metrics.kaplan_meier import GROUP_NAMES
-from flowsurv.prediction.rna_references import BATCH, MIXED
 from flowsurv.reporting.figures.style import inputs_label
 from flowsurv.reporting.study_report import study_report, write_study
 from flowsurv.reporting.subgroups import EVERYONE, subgroups
 
 HELD_OUT = "The model's own, held out"
-_CONTROLS = {"reference": "Reference", "cancer_type": "Cancer type"}
 
 
 def show() -> None:
@@ -57,7 +55,7 @@ def show() -> None:
     if trained.simulated and not description.simulated:
         st.info("This model is simulated, and says nothing about real patients. Choose their cancer's in the sidebar.")
         return
-    options, wording = _gene_options(model, name, folder), reading_wording(folder, _CONTROLS)
+    options, wording = _gene_options(model, name, folder), reading_wording(folder, rna_choices.LABELS)
     key = (model, cohort_stamp(folder), repr(options))
     if not description.has_outcomes:
         show_scores(model, name, options, key, Scope(title, description.simulated, trained.outcome), wording)
@@ -71,17 +69,8 @@ def _gene_options(model: Model, name: str, folder: Path) -> dict[str, Any]:
     """What places this cohort's RNA on the model's scale. The Case page takes the same choices for its patients."""
     if not (model.card.layout.genes and cohort_table(folder, "genes")):
         return {}
-    scale, options = model.card.rna, {}
-    automatic = partial(st.sidebar.selectbox, index=None, placeholder="Automatic")
-    hint = "The tumours that raw RNA is compared with. “batch” means this cohort's own samples."
-    options["reference"] = kept(
-        automatic, "Reference", f"reading.{name}.reference", options=[*scale.references, BATCH], help=hint
-    )
-    if scale.types:
-        options["cancer_type"] = kept(
-            automatic, "Cancer type", f"reading.{name}.cancer_type", options=[*scale.types, MIXED]
-        )
-    return options
+    with st.sidebar:
+        return rna_choices.choose_scale(model.card, f"reading.{name}", {})
 
 
 def _study(model: Model, whole: Evaluation, title: str, cohort: str | None, wording: Wording) -> None:

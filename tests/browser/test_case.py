@@ -150,6 +150,19 @@ def test_raw_glioma_rna_asks_for_its_type_and_shows_how_it_was_read(empty_case, 
     expect(page.locator(".fs-basis")).to_contain_text("Within GBM")
 
 
+def test_a_cohorts_patient_is_placed_among_those_of_their_type_as_in_the_cohorts_study(page, server, home, data):
+    table = pd.read_csv(data / "external" / "freije_glioma.csv.gz")
+    table["type"] = np.where(table["Histology"] == "GBM", "GBM", "LGG")
+    flowsurv.make_cohort(table, folder := home / "cohorts" / "gliomas", genes=table, outcomes=False)
+    scored = flowsurv.load("tcga-gbmlgg").predict_many(folder / "patients.csv", folder / "genes.csv")
+    page.goto(f"{server}/cohort?model=tcga-gbmlgg")
+    choose(page, "Patients", "gliomas")
+    patient = page.get_by_role("heading", name="GSM").inner_text()
+    page.get_by_role("button", name="Open as a case").click()
+    assert curve(page, "Genes + clinical") == pytest.approx(next(p.survival for p in scored if p.case_id == patient))
+    shutil.rmtree(folder)
+
+
 def test_real_rna_on_the_simulated_model_is_offered_the_cancer_that_it_resembles(empty_case, data):
     page, model = empty_case("Simulated"), flowsurv.load("tcga-luad")
     upload(page, "genes", rna := data / "gene-files" / "luad_TCGA-55-6970.FPKM.txt.gz")
