@@ -119,6 +119,15 @@ def test_a_real_patient_opens_with_their_outcome_and_is_not_carried_to_another_m
     see_no_result(page)
 
 
+def test_the_legend_of_seven_input_sets_leaves_room_for_the_curves_on_a_small_screen(page, server, data):
+    page.set_viewport_size({"width": 1024, "height": 640})
+    page.goto(f"{server}/?model=tcga-luad")
+    page.get_by_role("button", name="Open a real patient").click()
+    curve(page, "Slide + genes + clinical")
+    plot = page.locator(".fs-curves .shown .nsewdrag").bounding_box()
+    assert plot["height"] > 150 and plot["y"] + plot["height"] < 640
+
+
 def test_lung_rna_gets_no_breast_result_and_is_still_there_on_going_back(empty_case, data):
     page = empty_case("Lung adenocarcinoma")
     upload(page, "genes", data / "gene-files" / "luad_TCGA-55-6970.FPKM.txt.gz")

@@ -15,6 +15,8 @@ function script(src) {
 const plotly = script("/api/plotly/plotly.min.js");
 const seadragon = script("/api/static/vendor/openseadragon-6.1.1/openseadragon.min.js");
 const boards = new WeakMap();
+const entries = (figure) => figure.data.filter((trace) => trace.showlegend).length;
+const LONG_LEGEND = 5; // A longer one goes below the curves, which it would push off a small screen.
 
 class Board {
   constructor(root) {
@@ -79,7 +81,9 @@ class Board {
   chart(figure) {
     if (!this.charts.has(figure)) {
       const chart = this.frame.appendChild(document.createElement("div"));
-      window.Plotly.newPlot(chart, figure.data, { ...figure.layout, height: undefined }, { displayModeBar: false });
+      const legend = { ...figure.layout.legend, ...(entries(figure) > LONG_LEGEND && { yref: "container", y: 0 }) };
+      const layout = { ...figure.layout, legend, height: undefined };
+      window.Plotly.newPlot(chart, figure.data, layout, { displayModeBar: false });
       this.charts.set(figure, chart);
     }
     return this.charts.get(figure);
@@ -123,6 +127,7 @@ class Board {
   showResult(result, message = this.data.message) {
     this.fill(result, ["headline", "basis"]);
     this.frame.hidden = !result.figure;
+    if (result.figure) this.frame.style.setProperty("--entries", entries(result.figure));
     Object.assign(this.find(".outcome"), { hidden: !result.figure || !this.data.outcome, textContent: this.data.outcome });
     Object.assign(this.find(".message"), { hidden: Boolean(result.figure) || !message, textContent: message });
     if (this.outdated) this.dropCharts();
