@@ -19,7 +19,7 @@ from flowsurv.dashboard.study_widgets import ask_name, computed, forget_job, sho
 from flowsurv.dashboard.weights import agreed_to_weights, ask_for_weights
 from flowsurv.dashboard.widgets import plain, refusals, show_notes
 from flowsurv.errors import FlowSurvError, counted
-from flowsurv.genes.profiles import some
+from flowsurv.genes.profiles import name_after, some
 from flowsurv.runtime.jobs import Job
 from flowsurv.slides.recipe import Recipe
 from flowsurv.slides.slide import GIVEN_MPP
@@ -161,7 +161,7 @@ def _check_and_save(files: dict[str, list[Path]], reading: dict[str, Any]) -> Pa
     folder, checked = result
     checked.show(CONTROLS)
     tables = [*files["clinical"], *files["both"]]
-    wish = library.free_name(tables[0].stem.replace("_", " ") if tables else "My cohort", cohorts())
+    wish = library.free_name(name_after(tables[0]).replace("_", " ") if tables else "My cohort", cohorts())
     with st.container(horizontal=True, vertical_alignment="bottom"):
         name = ask_name("Name of the cohort", f"{DRAFT}.name", wish)
         save = st.button("Save the cohort", type="primary", icon=":material/check:")

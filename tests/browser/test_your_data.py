@@ -94,12 +94,13 @@ def test_a_messy_spreadsheet_becomes_a_cohort_and_then_a_model(new_user, server,
 def test_one_table_too_small_to_train_on_is_refused_at_its_check_up_and_can_be_looked_after(page, server, tmp_path):
     clean = write_cohort(tmp_path / "clean", patients=26)
     table = pd.read_csv(clean / "patients.csv").merge(pd.read_csv(clean / "genes.csv")).drop(columns="fold").head(6)
-    table.rename(columns={"time": "os_months"}).to_csv(tmp_path / "all.csv", index=False)
+    table.rename(columns={"time": "os_months"}).to_csv(tmp_path / "all.csv.gz", index=False)
     page.goto(f"{server}/data")
-    bring(page, tmp_path / "all.csv")
-    expect(box(page, "all.csv")).to_have_value("Clinical table with genes")
+    bring(page, tmp_path / "all.csv.gz")
+    expect(box(page, "all.csv.gz")).to_have_value("Clinical table with genes")
     expect(page.get_by_role("alert")).to_contain_text("none can be trained on it")
     expect(page.locator(".fs-figures")).to_contain_text("30 features")
+    expect(page.get_by_role("textbox", name="Name of the cohort")).to_have_attribute("placeholder", "all")
     save_cohort(page, "Few")
 
     button(page, "Rename").click()
