@@ -8,7 +8,7 @@ import streamlit as st
 
 from flowsurv.dashboard import library
 from flowsurv.dashboard.session import models, workspace
-from flowsurv.dashboard.study_widgets import Scope, ask_name, go_to
+from flowsurv.dashboard.study_widgets import Scope, ask_name, go_to, offer_for_training
 from flowsurv.dashboard.widgets import plain, refusals, show_part
 from flowsurv.evaluate import Evaluation
 from flowsurv.metrics.calibration import CURVE_MONTHS, YEARS, observed_expected, reached
@@ -132,4 +132,5 @@ def recalibration(result: Evaluation, inputs: str, cohort: str | None, scope: Sc
             else:
                 st.info(f"Too few patients have the inputs “{inputs_label(inputs)}” to check their curves.")
     if st.button("Train a model that starts from this one", icon=":material/model_training:"):
-        go_to("train", train_cohort=cohort, train_parent=used, train_preset="")
+        offer_for_training(cohort, used)
+        go_to("train")

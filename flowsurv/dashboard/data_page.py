@@ -15,7 +15,7 @@ from flowsurv.dashboard.cohort_draft import DRAFT, draft_files, take_upload
 from flowsurv.dashboard.cohort_import import show_draft
 from flowsurv.dashboard.library_widgets import manage
 from flowsurv.dashboard.session import cohorts, kept, workspace
-from flowsurv.dashboard.study_widgets import forget_choices, forget_job, go_to, show_job
+from flowsurv.dashboard.study_widgets import forget_choices, forget_job, go_to, offer_for_training, show_job
 from flowsurv.dashboard.widgets import refusals, upload_box
 from flowsurv.errors import FlowSurvError
 
@@ -35,11 +35,11 @@ def show() -> None:
         if "cohort" in space.uploads:
             with st.spinner("Taking the files in"):
                 if whole := take_upload(space):
-                    space.choices.update(dict.fromkeys(_CHOSEN, whole.name))
+                    _choose_everywhere(whole.name)
             st.rerun()
     if files := draft_files(space):
         if saved := show_draft(files):
-            space.choices.update(dict.fromkeys(_CHOSEN, saved.name))
+            _choose_everywhere(saved.name)
             st.rerun()
     elif cohorts():
         _kept_cohorts()
@@ -49,6 +49,11 @@ def show() -> None:
             "validate a model, recalibrate it or train your own; without, a model scores them. A bag is a file of "
             "features that a slide was already encoded into. Name each slide or bag after its patient."
         )
+
+
+def _choose_everywhere(name: str) -> None:
+    workspace().choices |= {_SHOWN: name, "cohort.scored": name}
+    offer_for_training(name)
 
 
 def _get_public() -> None:
@@ -94,7 +99,8 @@ def _kept_cohorts() -> None:
         if may_train.button(
             "Train on it", icon=":material/model_training:", disabled=not description_of(folder).has_outcomes
         ):
-            go_to("train", train_cohort=name)
+            offer_for_training(name)
+            go_to("train")
         prefix = f"data.{name}"
         with st.container(border=True):
             is_open = kept(st.toggle, "How it is read", f"{prefix}.open", False)

@@ -20,6 +20,8 @@ from flowsurv.runtime.jobs import Job
 from flowsurv.runtime.progress import Progress
 
 Result = TypeVar("Result")
+TRAINING = "train"
+"""The name of the Train page's job."""
 _QUICK_SECONDS = 1.5
 """Work that ends within this shows no progress bar."""
 _ROW_HEIGHT = 35
@@ -108,6 +110,14 @@ def forget_job(name: str) -> None:
     jobs = workspace().jobs
     if name in jobs and not jobs[name].running:
         del jobs[name]
+
+
+def offer_for_training(cohort: str | None, parent: str | None = None) -> None:
+    """Set up the Train page from another. Nothing of an earlier training stays, and one that runs keeps the page."""
+    space = workspace()
+    forget_job(TRAINING)
+    if TRAINING not in space.jobs:
+        space.choices |= {"train.cohort": cohort, "train.parent": parent} | ({"train.preset": ""} if parent else {})
 
 
 def computed(

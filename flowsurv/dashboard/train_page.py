@@ -11,28 +11,27 @@ from flowsurv.dashboard.cohort_checkup import CheckUp, check_up
 from flowsurv.dashboard.cohort_columns import reading_wording
 from flowsurv.dashboard.cohort_page import HELD_OUT
 from flowsurv.dashboard.session import card_of, cohorts, kept, model_title, models, page_file, workspace
-from flowsurv.dashboard.study_widgets import ask_name, forget_job, go_to, show_job
+from flowsurv.dashboard.study_widgets import TRAINING, ask_name, forget_job, go_to, show_job
 from flowsurv.dashboard.widgets import plain, refusals, show_part
 from flowsurv.dashboard.wording import NO_CONTROLS
 from flowsurv.training.train import train
 
-_JOB = "train"
 _PRESETS = {"": "Default", "paper": "As in the paper"}
 _CONTROLS = {"parent": "Start from", "preset": "Settings", "seed": "Seed"}
 
 
 def show() -> None:
     st.header("Train a model", anchor=False)
-    found, job = cohorts(), workspace().jobs.get(_JOB)
+    found, job = cohorts(), workspace().jobs.get(TRAINING)
     form, report = st.columns([1, 3], gap="large")
     with form:
         look: dict[str, Any] = {"index": None, "placeholder": "Choose a cohort" if found else "None yet"}
-        changed: dict[str, Any] = {"disabled": bool(job and job.running), "on_change": partial(forget_job, _JOB)}
+        changed: dict[str, Any] = {"disabled": bool(job and job.running), "on_change": partial(forget_job, TRAINING)}
         name = kept(st.selectbox, "Cohort", "train.cohort", options=list(found), **look, **changed)
         st.page_link(page_file("data"), label="Bring in or download a cohort", icon=":material/upload:")
     wording = reading_wording(found[name], _CONTROLS) if name else NO_CONTROLS
     with report:
-        running = show_job(_JOB, wording)
+        running = show_job(TRAINING, wording)
         if running:
             st.caption("This goes on if you leave the page or reload it.")
         result = st.container()
@@ -72,7 +71,7 @@ def _settings(cohort: Path | None, checked: CheckUp | None, changed: dict[str, A
         job = process_jobs.start(
             "Training", partial(train, cohort, seed=seed, preset=preset or None, parent=parent), out
         )
-        space.jobs[_JOB] = library.reserve(job, *filter(None, [cohort, parent, out]))
+        space.jobs[TRAINING] = library.reserve(job, *filter(None, [cohort, parent, out]))
         st.rerun()
 
 

@@ -84,6 +84,14 @@ def test_a_messy_spreadsheet_becomes_a_cohort_and_then_a_model(new_user, server,
     button(page, "Open as a case").click()
     expect(page.get_by_text(f"never saw them (fold {model.checkpoint.patients['fold']['P042']})")).to_be_visible()
 
+    page.get_by_role("link", name="Your data").first.click()
+    choose(page, "Cohort", "small")
+    button(page, "Train on it").click()
+    expect(button(page, re.compile("Train$"))).to_be_enabled()
+    expect(box(page, "Cohort")).to_have_value("small")
+    expect(box(page, "Start from")).to_have_value("")
+    expect(page.get_by_text("Mine is trained")).to_have_count(0)
+
     other = new_user()
     other.goto(f"{server}/cohort")
     box(other, "Patients").click()
