@@ -17,6 +17,7 @@ from flowsurv.cohorts.folder import DESCRIPTION
 from flowsurv.cohorts.make import make_cohort
 from flowsurv.dashboard import library_edits
 from flowsurv.dashboard.cohort_checkup import CheckUp
+from flowsurv.dashboard.cohort_columns import CONTROLS
 from flowsurv.dashboard.workspace import Workspace
 from flowsurv.errors import FlowSurvError, Note
 from flowsurv.genes.gene_files import list_files
@@ -103,7 +104,8 @@ def encode(slides: Sequence[Path], order: Order, progress: Progress) -> list[Not
         share = (finished + done / max(total, 1)) / len(slides)
         progress("Encoding the slides, in percent", round(100 * share), 100)
 
-    for finished, outcome in enumerate(embed_all(slides, order, progress=report), start=1):  # noqa: B007
+    outcomes = embed_all(slides, order, progress=report, wording=CONTROLS)
+    for finished, outcome in enumerate(outcomes, start=1):  # noqa: B007
         if outcome.status == "failed":
             text = f"The slide {outcome.slide.name} is left out. {outcome.reason}"
             failed.append(Note("slide-left-out", text))

@@ -27,6 +27,8 @@ from flowsurv.slides.sources import bag_stems
 
 _LISTED_APART = 4
 """More files of one kind than this share a row."""
+_READY = ("both", "genes", "mutations", "copy_number", "bags")
+"""The kinds of file that a model takes without encoding."""
 
 
 def show_draft(paths: list[Path]) -> Path | None:
@@ -45,6 +47,8 @@ def show_draft(paths: list[Path]) -> Path | None:
         return None
     with refusals(CONTROLS):
         if (slides := _encoded_slides(files)) is not None:
+            if not (slides or any(files[kind] for kind in _READY)):
+                raise FlowSurvError("None of the slides could be encoded, so there is no cohort to save.")
             st.subheader("3. Check the cohort and save it", anchor=False)
             return _check_and_save(files | {"bags": [*files["bags"], *slides]}, reading)
     return None
@@ -87,7 +91,7 @@ def _choose_reading(files: dict[str, list[Path]]) -> dict[str, Any]:
         workspace().remembered(
             f"{DRAFT} table", (stamp(*tables), repr(reading)), lambda: read_patients(tables, **reading).notes
         )
-    if not any(files[kind] for kind in ("both", "genes", "mutations", "copy_number", "slides", "bags")):
+    if not any(files[kind] for kind in (*_READY, "slides")):
         raise FlowSurvError(
             "A cohort also needs genes, slides or both. Add their files above. If the genes are in the clinical table, "
             f"choose “{KINDS['both']}” for it."

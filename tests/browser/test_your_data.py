@@ -8,6 +8,7 @@ import zipfile
 import pandas as pd
 import pytest
 from lifelines import KaplanMeierFitter
+from PIL import Image
 from playwright.sync_api import expect
 
 import flowsurv
@@ -135,10 +136,15 @@ def test_one_table_too_small_to_train_on_is_refused_at_its_check_up_and_can_be_l
 def test_slides_without_outcomes_are_encoded_and_scored_into_a_list_that_opens_cases(page, server, encoder, tmp_path):
     shutil.copyfile(EXAMPLE / "simulated.tiff", tmp_path / "A-1.tiff")
     (tmp_path / "B-2.svs").write_text("not a slide")
+    Image.new("RGB", (900, 600), "pink").save(tmp_path / "C-3.png")
     page.goto(f"{server}/data")
-    bring(page, tmp_path / "A-1.tiff", tmp_path / "B-2.svs")
+    bring(page, tmp_path / "C-3.png")
     choose(page, "Encode the slides for", "Colorectal cancer (TCGA-COADREAD) (resnet50)")
-    button(page, "Encode 2 slides").click()
+    button(page, "Encode 1 slide").click()
+    expect(page.get_by_text("The slide C-3.png is left out")).to_contain_text("Give them with “Microns per pixel”")
+    expect(page.get_by_role("alert")).to_contain_text("None of the slides could be encoded")
+    bring(page, tmp_path / "A-1.tiff", tmp_path / "B-2.svs")
+    button(page, "Encode 3 slides").click()
     expect(page.get_by_text("Encoding the slides")).to_be_visible()
     expect(page.get_by_text("The slide B-2.svs is left out")).to_be_visible(timeout=300_000)
     save_cohort(page, "New slides")
