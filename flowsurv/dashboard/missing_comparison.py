@@ -136,6 +136,7 @@ def baselines(tables: Comparison, scope: Scope) -> None:
     if len(tables.cost):
         st.subheader("Cost of one prediction", anchor=False)
         cost = tables.cost.assign(parameters=tables.cost["parameters"].map("{:,}".format))
+        cost["gflop"] = [f"{value:g}" if value else "under 0.001" for value in cost["gflop"]]
         show_part("table", cost.set_axis(["Method", "Stored values, one fold", f"GFLOP for {TILES:,} tiles"], axis=1))
 
 
