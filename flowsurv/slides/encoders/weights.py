@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,10 +69,12 @@ def hipt_weights(progress: Progress) -> tuple[list[Path], bool]:
     """Both files, and whether they are the published ones, which they must be unless the user has waived that."""
     if notice := download_notice("hipt"):
         logging.getLogger(__name__).warning(notice)
-    paths = [_download(file, progress) if _remote() else _folder() / file.name for file in HIPT_FILES]
+    for file in _not_published() if _remote() else ():
+        _download(file, progress)
+    paths = [_folder() / file.name for file in HIPT_FILES]
     if absent := [path.name for path in paths if not path.is_file()]:
         raise _unavailable(f"{absent[0]} is missing")
-    other = [path for path, file in zip(paths, HIPT_FILES, strict=True) if file_hash(path) != file.sha256]
+    other = [_folder() / file.name for file in _not_published()]
     if other and os.environ.get(UNCHECKED_VARIABLE) != "1":
         raise WeightsUnavailableError(
             f"{other[0].name} does not have the SHA-256 of the published hipt weights.",
@@ -90,7 +93,14 @@ def accept_hipt_files(paths: Iterable[Path]) -> list[Published]:
                 f"{path.name} is not one of the published hipt files, or is cut off. Download it again."
             )
         download(str(path), _folder() / file.name, file.sha256)
-    return [file for file in HIPT_FILES if not _is_published(_folder() / file.name, file.sha256)]
+    return _not_published()
+
+
+def _not_published() -> list[Published]:
+    """The files that are missing from the folder, or have another hash. They are hashed side by side."""
+    with ThreadPoolExecutor() as pool:
+        sound = pool.map(lambda file: _is_published(_folder() / file.name, file.sha256), HIPT_FILES)
+    return [file for file, is_sound in zip(HIPT_FILES, sound, strict=True) if not is_sound]
 
 
 def _is_published(path: Path, sha256: str) -> bool:
@@ -113,7 +123,7 @@ def _gigabytes() -> str:
     return f"{sum(file.size for file in HIPT_FILES) / 1e9:.1f} GB"
 
 
-def _download(file: Published, progress: Progress) -> Path:
+def _download(file: Published, progress: Progress) -> None:
     """Workers that share a cache wait for the first one's download."""
     path, megabytes, done = _folder() / file.name, file.size // 10**6 + 1, 0
 
@@ -122,17 +132,13 @@ def _download(file: Published, progress: Progress) -> Path:
         done = min(done + count, file.size)
         progress(f"Downloading {file.name}, MB", megabytes * done // file.size, megabytes)
 
-    if not _is_published(path, file.sha256):
-        try:
-            with FileLock(path.with_suffix(".lock")):
-                remove_leftovers(path)
-                download(f"{_source()}/{file.name}", path, file.sha256, received)
-        except (DownloadError, OSError) as error:
-            wrong = isinstance(error.__cause__, ValueError)
-            raise _unavailable(
-                f"the download of {file.name} {'had the wrong SHA-256' if wrong else 'failed'}"
-            ) from error
-    return path
+    try:
+        with FileLock(path.with_suffix(".lock")):
+            remove_leftovers(path)
+            download(f"{_source()}/{file.name}", path, file.sha256, received)
+    except (DownloadError, OSError) as error:
+        wrong = isinstance(error.__cause__, ValueError)
+        raise _unavailable(f"the download of {file.name} {'had the wrong SHA-256' if wrong else 'failed'}") from error
 
 
 def _unavailable(cause: str) -> WeightsUnavailableError:
