@@ -14,8 +14,8 @@ def blocks(count: int, size: int) -> list[slice]:
 
 
 def by_rows(function: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
-    """`function(values)`, in the same shape and number format, if it treats each row alone. It is given float64."""
-    result = np.empty_like(values)
+    """`function(values)`, if it keeps the shape and treats each row alone. It computes in float64; float32 is kept."""
+    result = np.empty_like(values, np.result_type(values, np.float32))
     for rows in blocks(*values.shape):
         result[rows] = function(values[rows].astype(float))
     return result

@@ -34,6 +34,5 @@ class Programmes(nn.Module):
         return (self._sums(scaled) * self.gain).where(enough, torch.nan)
 
     def _sums(self, values: Tensor) -> Tensor:
-        return self.gain.new_zeros(len(values), len(self.gain)).index_add(
-            1, self.owners, values[:, self.columns].float()
-        )
+        members = values[:, self.columns].float()
+        return members.new_zeros(len(values), len(self.gain)).index_add(1, self.owners, members)
