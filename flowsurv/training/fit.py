@@ -74,10 +74,10 @@ def fit_start(train: Dataset, settings: Settings, seed: int, inherited: Inherite
 
 
 def _fit_tiles(model: FoldModel, bags: list[Tiles]) -> Slides:
-    """All that needs the samples of tiles, which are large and are freed before the genes are fitted."""
-    slides, samples = prepare_tiles(model, bags)
+    """All that needs the sample of tiles, which is large and is freed before the genes are fitted."""
+    slides, sample = prepare_tiles(model, bags)
     if isinstance(model, StandardModel):
-        model.bag_pool.detectors = find_detectors(slides, samples, model.bag_pool.detectors.shape[1])
+        model.bag_pool.detectors = find_detectors(slides, sample, model.bag_pool.detectors.shape[1])
     return slides
 
 

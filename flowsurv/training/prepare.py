@@ -43,24 +43,27 @@ class Genes:
     """The leading principal axes of `weighted`."""
 
 
-def prepare_tiles(model: FoldModel, bags: Sequence[Tiles]) -> tuple[Slides, tuple[Tensor, ...]]:
-    """With a sample of tiles spread evenly through each bag. Each patient counts equally, and each bag is read once."""
+def prepare_tiles(model: FoldModel, bags: Sequence[Tiles]) -> tuple[Slides, Tensor]:
+    """Also gives tiles from all over each bag, as their differences from its mean times `Slides.gain`.
+
+    Each patient counts equally, and each bag is read once.
+    """
     width = len(model.tile_novelty.centre)
     most = max(8, min(_TILES_SAMPLED, _VALUES_SAMPLED // width) // len(bags))
     counts = [len(evenly(torch.empty(len(bag), 0), most)) for bag in bags]
     # In one piece: among the bags as they come and go, many small samples would fragment the memory.
-    samples = torch.empty(sum(counts), width, device=model.device).split(counts)
-    means = torch.empty(len(bags), width, device=model.device)
+    tiles = torch.empty(sum(counts), width, device=model.device)
+    samples, means = tiles.split(counts), tiles.new_empty(len(bags), width)
     for bag, sample, mean in zip(bags, samples, means, strict=True):
         features = bag.to(model.device)
         sample.copy_(evenly(features, most))
         mean.copy_(features.mean(0))
     few = [evenly(sample, max(8, _TILES_FOR_AXES // len(bags))) for sample in samples]
     weight = torch.cat([sample.new_full((len(sample), 1), 1 / len(sample) / len(bags)) for sample in few])
-    centred = (torch.cat(few) - means.mean(0)) * weight.sqrt()
+    centred = torch.cat(few).sub_(means.mean(0)).mul_(weight.sqrt())
     sd = centred.norm(dim=0)
     gain = 1 / (sd + 0.1 * sd.mean()).clamp(min=1e-12)
-    standard = centred * gain
+    standard = centred.mul_(gain)
     axes = principal_axes(standard, model.sizes.tile_components)
     variance = (standard @ axes).square().sum(0)
     scale = variance.mean().clamp(min=1e-12).rsqrt()
@@ -69,12 +72,14 @@ def prepare_tiles(model: FoldModel, bags: Sequence[Tiles]) -> tuple[Slides, tupl
     summary.basis = gain[:, None] * axes * scale
     summary.offset = means.mean(0) @ summary.basis
 
-    rest = ((standard.square().sum() - variance.sum()) / max(1, len(axes) - len(variance))).clamp(min=1e-2)
+    rest = (((sd * gain).square().sum() - variance.sum()) / max(1, len(axes) - len(variance))).clamp(min=1e-2)
     novelty.centre, novelty.feature_weights = means.mean(0), gain**2 / rest
     novelty.component_weights = (1 / variance.maximum(rest) - 1 / rest) / scale**2
     margin = max(_LEAST_MARGIN, 1 + _OVERFIT * min(axes.shape) / len(bags))
     novelty.limit = margin * torch.stack([model.unfamiliar(sample) for sample in few]).quantile(_FAMILIAR)
-    return Slides(means, gain, median(map(len, bags))), samples
+    for sample, mean in zip(samples, means, strict=True):
+        sample.sub_(mean).mul_(gain)
+    return Slides(means, gain, median(map(len, bags))), tiles
 
 
 def prepare_genes(

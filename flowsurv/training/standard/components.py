@@ -48,18 +48,15 @@ def curved_axes(x: Tensor, candidates: Tensor, outcomes: Outcomes, count: int) -
     return axes
 
 
-def find_detectors(slides: Slides, samples: tuple[Tensor, ...], count: int) -> Tensor:
+def find_detectors(slides: Slides, tiles: Tensor, count: int) -> Tensor:
     """[features, count]: directions in which a few tiles lie far from the rest of their slide; zeros if fewer.
 
-    No outcome is used. The tiles are whitened, so a rare kind is found however little variance it has. Each search
-    starts at an unusual tile and climbs to a heavy tail by the fixed-point iteration of FastICA.
+    No outcome is used. The tiles are whitened in place, so a rare kind is found however little variance it has. Each
+    search starts at an unusual tile and climbs to a heavy tail by the fixed-point iteration of FastICA.
     """
     detectors = slides.means.new_zeros(slides.means.shape[1], count)
     if slides.median_tiles < _LEAST_TILES:
         return detectors
-    tiles = torch.cat(samples)
-    for own, mean in zip(tiles.split([*map(len, samples)]), slides.means, strict=True):
-        own.sub_(mean).mul_(slides.gain)
     covariance, eye = tiles.T @ tiles / len(tiles), torch.eye(tiles.shape[1]).to(tiles)
     factor = torch.linalg.cholesky(covariance + (0.01 * covariance.diagonal().mean() + 1e-12) * eye)
     whiten = torch.linalg.solve_triangular(factor, eye, upper=False).T
