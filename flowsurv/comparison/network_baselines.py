@@ -1,7 +1,7 @@
 """Train and score the baseline networks with FlowSurv's own loop, loss, bins and gene scaling."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 import torch
@@ -46,23 +46,23 @@ def fit_and_score(baseline: Baseline, train: Dataset, test: Dataset, settings: S
     train = train[train.inputs.has[:, wanted(baseline.inputs)].any(1).numpy()]
     time, event = train.time.to(device), train.event.to(device)
     scaler = GeneScaler(layout.genes)
-    scaler.fit(train.inputs.genes)
+    scaled = scaler.fit(train.inputs.genes)
     average = torch.zeros(1, layout.tile_features, device=device)
     bags = [evenly(bag.to(device), _TILES_KEPT).clone() if len(bag) else average[:0] for bag in train.inputs.bags]
     pooled = torch.cat([*bags, average, average])
     mean, sd = pooled.mean(0), pooled.var(0).add(1e-6).sqrt() if layout.tile_features else 1
 
     def risk(network: nn.Module, inputs: Inputs, name: str, most: int | None = None) -> Tensor:
+        """For inputs whose genes are scaled already."""
         tiles = [bag.to(device) if len(bag) and "slide" in name else mean[None] for bag in inputs.bags]
         tiles = [(bag[torch.randperm(len(bag))[:most]] - mean) / sd for bag in tiles]
-        genes = scaler(inputs.genes).to(device) * ("genes" in name)
-        return network(*padded(tiles), genes)
+        return network(*padded(tiles), inputs.genes.to(device) * ("genes" in name))
 
     with seeded(seed):
         network = baseline.build(layout).to(device)
         edges = bin_edges(time, event, settings.sizes.bins)
         hazards = nn.Parameter(fit_baseline(edges, time, event, torch.zeros_like(time)))
-        kept = Inputs(bags, train.inputs.genes, train.inputs.clinical)
+        kept = Inputs(bags, scaled, train.inputs.clinical)
 
         def loss(rows: Tensor) -> Tensor:
             logits = hazard_logits(hazards, risk(network, kept[rows], baseline.inputs, _TILES_A_STEP))
@@ -76,8 +76,7 @@ def fit_and_score(baseline: Baseline, train: Dataset, test: Dataset, settings: S
         for name in input_sets(members_of(baseline.inputs)):
             part = test[test.inputs.has[:, wanted(name)].any(1).numpy()]
             if len(part.inputs):
-                chunks = torch.arange(len(part.inputs)).split(4)
-                tables.append(
-                    scored_rows(part, name, torch.cat([risk(network, part.inputs[rows], name) for rows in chunks]))
-                )
+                inputs = replace(part.inputs, genes=scaler(part.inputs.genes))
+                risks = [risk(network, inputs[rows], name) for rows in torch.arange(len(inputs)).split(4)]
+                tables.append(scored_rows(part, name, torch.cat(risks)))
     return pd.concat(tables) if tables else pd.DataFrame()
