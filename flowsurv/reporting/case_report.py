@@ -61,7 +61,7 @@ def ranked_tiles(bag: Bag, tiles: pd.DataFrame, count: int = 10) -> pd.DataFrame
         table = {"Rank": table["Rank"], "Tile": [bag.tile_names[tile] for tile in top["tile"]]}
     if bag.coords is not None:
         table["Position (px)"] = [f"{x}, {y}" for x, y in bag.coords[top["tile"]].tolist()]
-    table |= {"Attention": top["attention"].map("{:.2%}".format), "Adds to risk": top["risk"].map("{:+.2g}".format)}
+    table |= {"Attention": top["attention"].map("{:.2%}".format), "Adds to risk": top["risk"].map("{:+z.5f}".format)}
     return pd.DataFrame(table)
 
 
