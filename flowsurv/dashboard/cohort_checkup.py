@@ -13,9 +13,10 @@ from flowsurv.cohorts.description import CohortDescription
 from flowsurv.dashboard.session import cohort_stamp
 from flowsurv.dashboard.study_widgets import computed
 from flowsurv.dashboard.widgets import plain, show_chart, show_notes, show_part
-from flowsurv.errors import FlowSurvError, Note, Wording, counted
+from flowsurv.errors import FlowSurvError, Note, Wording
 from flowsurv.metrics.kaplan_meier import kaplan_meier
 from flowsurv.reporting.figures.cohort_curves import cohort_curve
+from flowsurv.reporting.figures.style import median_months
 from flowsurv.training.crossval import duplicate_notes, splits
 from flowsurv.training.dataset import Dataset
 from flowsurv.training.timeline import bin_edges
@@ -43,11 +44,7 @@ class CheckUp:
             median = kaplan_meier(patients["time"].to_numpy(), patients["event"].to_numpy()).median
             figures += [
                 (description.outcome.events.capitalize(), events, f"{len(patients) - events} censored"),
-                (
-                    "Median",
-                    counted(median, "month") if median >= 0 else "not reached",
-                    description.outcome.curve.lower(),
-                ),
+                ("Median", median_months(median), description.outcome.curve.lower()),
             ]
             untrainable = _untrainable(cohort, notes)
         figures += [

@@ -10,7 +10,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 import flowsurv
-from flowsurv.errors import Wording, counted, in_python
+from flowsurv.errors import Wording, in_python
 from flowsurv.evaluate import Evaluation
 from flowsurv.files.atomic import new_folder
 from flowsurv.files.tables import as_text
@@ -23,7 +23,7 @@ from flowsurv.reporting.figures.cohort_curves import group_curves
 from flowsurv.reporting.figures.html import document
 from flowsurv.reporting.figures.marks import titled
 from flowsurv.reporting.figures.static import render
-from flowsurv.reporting.figures.style import GREY, INPUT_COLOURS, inputs_label
+from flowsurv.reporting.figures.style import GREY, INPUT_COLOURS, inputs_label, median_months
 from flowsurv.reporting.subgroups import group_table, subgroup_table
 from flowsurv.runtime.progress import Progress, silent
 
@@ -97,7 +97,7 @@ def _patients(result: Evaluation) -> pd.DataFrame:
     table = {
         "Patients": str(len(rows)),
         outcome.events.capitalize(): share(rows["event"].sum()),
-        "Median follow-up (reverse Kaplan-Meier)": "not reached" if pd.isna(followed) else counted(followed, "month"),
+        "Median follow-up (reverse Kaplan-Meier)": median_months(followed),
     }
     table |= {f"With {name}": share(len(result.rows_of(name))) for name in ("slide", "genes") if name in result.sets}
     for covariate in result.covariates:

@@ -6,13 +6,12 @@ import pandas as pd
 
 from flowsurv.checkpoint.recalibration import Recalibration
 from flowsurv.cohorts.endpoints import Endpoint
-from flowsurv.errors import counted
 from flowsurv.evaluate import Evaluation
 from flowsurv.input_sets import members_of
 from flowsurv.metrics.calibration import Calibration
 from flowsurv.metrics.concordance import Estimate
 from flowsurv.metrics.summary import AddedValue, Measures
-from flowsurv.reporting.figures.style import NOT_ESTIMABLE, inputs_label, interval, p_value
+from flowsurv.reporting.figures.style import NOT_ESTIMABLE, inputs_label, interval, median_months, p_value
 
 Row = dict[str, str]
 
@@ -118,7 +117,7 @@ def groups_words(table: pd.DataFrame, outcome: Endpoint) -> pd.DataFrame:
         "Group": table["group"],
         "Patients": table["patients"],
         outcome.events.capitalize(): table["deaths"],
-        "Median": [counted(months, "month") if months >= 0 else "not reached" for months in table["median_months"]],
+        "Median": [median_months(months) for months in table["median_months"]],
     }
     for name, title in {"hazard_ratio": "Hazard ratio", "adjusted": "Adjusted"}.items():
         if name == "hazard_ratio" or table[name].notna().any():

@@ -2,6 +2,7 @@
 
 import math
 
+from flowsurv.errors import counted
 from flowsurv.input_sets import members_of
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -43,6 +44,11 @@ def ordinal(percentile: float) -> str:
 def chance(share: float) -> str:
     """No model of a few hundred patients can promise 0% or 100%."""
     return "< 1%" if share < 0.01 else "> 99%" if share > 0.99 else f"{share:.0%}"
+
+
+def median_months(months: float) -> str:
+    """NaN stands for a curve that stays above one half."""
+    return counted(months, "month") if months >= 0 else "not reached"
 
 
 def feature_label(feature: str) -> str:
