@@ -30,7 +30,7 @@ class Clinical(NamedTuple):
     values: Mapping[str, object] | pd.DataFrame
     """One patient's covariates by name, or a table of them by id."""
     types: dict[str, str] | None = None
-    """The patients' cancer types, if a table has them and the model asks for them."""
+    """The patients' cancer types, if a table has them."""
     notes: Sequence[Note] = ()
 
 
@@ -49,8 +49,8 @@ def read_clinical(model: Checkpoint, clinical: ClinicalSource | None, columns: M
 
 def read_clinical_table(model: Checkpoint, clinical: Sources, columns: Mapping[str, str] | None) -> Clinical:
     table, notes = read_covariates(clinical, model.covariates, columns)
-    types = table.pop("type").dropna().to_dict() if "type" in table else {}
-    return Clinical(table, types if types and model.card.rna.types else None, notes)
+    types = table.pop("type").dropna().to_dict() if "type" in table else None
+    return Clinical(table, types, notes)
 
 
 def read_samples(

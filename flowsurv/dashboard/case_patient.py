@@ -83,7 +83,7 @@ def given_by(patient: CohortPatient, model: Model) -> Given:
         given.encoder = description.reading.encoder or card.recipe.encoder
     if card.layout.genes and (table := cohort_table(folder, "genes")):
         given.genes = {"path": table, "unit": description.rna_unit} | chosen_scale(card, f"reading.{patient.cohort}")
-        given.types = rows["type"].dropna().to_dict() if card.rna.types and "type" in rows else {}
+        given.types = rows["type"].dropna().to_dict() if "type" in rows else {}
     if "event" in row:
         months, outcome = float(row["time"]), description.outcome
         what = f"{outcome.happened} at" if row["event"] else f"was {outcome.spared} when last seen, at"

@@ -101,7 +101,7 @@ class Reading:
         given, opened = self.given, self.opened
         if not given.genes:
             return [], None
-        options: dict[str, Any] = {**given.genes, "cancer_type": given.genes.get("cancer_type") or given.types or None}
+        options: dict[str, Any] = {**given.genes, "cancer_type": given.genes.get("cancer_type") or given.types}
         key = (self.model, tuple(options.items()), stamp(given.genes["path"]) if given.patient else None)
         with st.spinner("Reading the genes"):
             holder = workspace() if given.patient else opened  # A cohort's table serves its next patient too.

@@ -49,8 +49,7 @@ def read_for(
     elif not card.layout.genes:  # Patients who have only genes still count for the covariates.
         genes = pd.DataFrame(index=read_cohort_genes(table, cohort, notes)[0].index)
     else:
-        stated = cohort.patients.get("type", pd.Series()).dropna().to_dict() if card.scores_by_type else None
-        types = cancer_type or stated or None
+        types = cancer_type or cohort.patients.get("type", pd.Series()).dropna().to_dict()
         samples = read_genes(model, table, reference=reference, unit=cohort.description.rna_unit, cancer_type=types)
         genes = _by_patient(samples, cohort, card.layout.genes, notes)
     return cohort.with_genes(genes, notes)
