@@ -19,12 +19,13 @@ from flowsurv.comparison.experiments import fill_rows
 from flowsurv.comparison.linear_baselines import ridge
 from flowsurv.comparison.statistics import recovery_table
 from flowsurv.metrics.concordance import concordance
-from flowsurv.model.batches import CPU, Inputs, padded
+from flowsurv.model.batches import Inputs, padded
 from flowsurv.model.fold import FoldModel, encode
 from flowsurv.model.hazards import cox_loss
 from flowsurv.model.layers import Linear
 from flowsurv.model.layout import Layout
 from flowsurv.prediction.explain import explain_fold
+from flowsurv.runtime.device import CPU
 from flowsurv.training.dataset import Dataset
 from flowsurv.training.fit import fit_fold
 from flowsurv.training.optimise import Stopping, optimise, seeded

@@ -13,9 +13,10 @@ import torch
 from flowsurv.cohorts.fingerprints import Fingerprints, Likeness, extremes
 from flowsurv.errors import FlowSurvError, Note, Severity
 from flowsurv.identifiers import Roster, barcode
-from flowsurv.model.batches import CPU, Inputs
+from flowsurv.model.batches import Inputs
 from flowsurv.model.ensemble import Ensemble
 from flowsurv.model.fold import FoldModel
+from flowsurv.runtime.device import CPU
 
 _SAME_RISK, _OTHER_RISK = 3e-4, 0.01
 

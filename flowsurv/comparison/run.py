@@ -10,7 +10,6 @@ from typing import NamedTuple, Unpack
 
 import numpy as np
 import pandas as pd
-import torch
 from sklearn.model_selection import GroupKFold
 
 from flowsurv.cohorts.cohort import Options, load_cohort
@@ -27,6 +26,7 @@ from flowsurv.files.tables import Source, plain_name
 from flowsurv.genes.read import Paths
 from flowsurv.identifiers import as_names
 from flowsurv.input_sets import input_sets, usual_set
+from flowsurv.runtime.device import CPU
 from flowsurv.runtime.memory import enough_memory
 from flowsurv.runtime.progress import Progress, silent
 from flowsurv.training.crossval import duplicate_notes, splits
@@ -168,7 +168,7 @@ def _stamp(data: Dataset, settings: Settings, seed: int) -> str:
     patients = data.patients.to_csv(lineterminator="\n")
     digest = hashlib.sha256(f"{seed}{settings.model_dump_json()}{data.layout.model_dump_json()}{patients}".encode())
     for values in (data.inputs.genes, *data.inputs.bags):
-        digest.update(values.to(torch.device("cpu")).numpy().tobytes())
+        digest.update(values.to(CPU).numpy().tobytes())
     return digest.hexdigest()
 
 

@@ -7,8 +7,6 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-CPU = torch.device("cpu")
-
 
 class Tiles(Protocol):
     """A patient's features [tiles, width]: a tensor, or something that reads one from disk when asked."""

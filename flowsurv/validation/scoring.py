@@ -13,8 +13,8 @@ from flowsurv.cohorts.patients import left_out
 from flowsurv.errors import FlowSurvError, Note, Severity, counted
 from flowsurv.input_sets import MODALITIES, input_sets
 from flowsurv.metrics.calibration import CURVE_MONTHS, YEARS
-from flowsurv.model.batches import CPU
 from flowsurv.prediction.slide_input import IF_UNFAMILIAR, is_unfamiliar
+from flowsurv.runtime.device import CPU
 from flowsurv.runtime.progress import Progress
 from flowsurv.training.crossval import cohort_types, score
 from flowsurv.training.dataset import Dataset
